@@ -1,0 +1,1 @@
+"""Reading test sets and bringing them into one shape."""

@@ -1,0 +1,1 @@
+"""Judges decide the methods that need an understanding of the text."""
