@@ -1,0 +1,130 @@
+"""Keeping what was slow or costly to get. Trouble with the cache never stops a run."""
+
+import os
+import sqlite3
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+_KEYS_PER_QUERY = 900
+_LOCK_WAIT_SECONDS = 10
+
+
+def cache_folder() -> Path:
+    """Where evalkit keeps its cache: `EVALKIT_CACHE_DIR`, or else the user's cache folder."""
+    return Path(os.environ.get("EVALKIT_CACHE_DIR") or platformdirs.user_cache_dir("evalkit")).expanduser()
+
+
+class Cache:
+    """Bytes by key, in one SQLite file per namespace that processes and threads can share.
+
+    Each call opens the file anew. For many small writes, `with Cache(...) as cache` holds it open, for
+    one thread at a time. A corrupt file is replaced; one that cannot be written gives a warning.
+    """
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._hold_open = False
+        self._connection: sqlite3.Connection | None = None
+        self._warned = False
+
+    @property
+    def path(self) -> Path:
+        """The SQLite file. Its name carries the version of its layout."""
+        return cache_folder() / f"{self._namespace}.v1.sqlite"
+
+    def get_many(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The values of those keys that are stored."""
+        found: dict[bytes, bytes] = {}
+
+        def read(database: sqlite3.Connection) -> None:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                some = keys[start : start + _KEYS_PER_QUERY]
+                query = f"SELECT key, value FROM entries WHERE key IN ({','.join('?' * len(some))})"
+                found.update(database.execute(query, some))
+
+        if keys and not self._attempt(read):
+            # Ordinary reading needs a lock file beside the database, which a read-only folder forbids.
+            address = f"{self.path.absolute().as_uri()}?mode=ro&immutable=1"
+            with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+                read(database)
+        return found
+
+    def put_many(self, items: Mapping[bytes, bytes]) -> None:
+        """Store the items. Once this returns they survive the process being killed."""
+
+        def write(database: sqlite3.Connection) -> None:
+            with database:
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", items.items())
+
+        if items:
+            self._attempt(write)
+
+    def __enter__(self) -> Self:
+        self._hold_open = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._hold_open = False
+        self._release()
+
+    def _release(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _attempt(self, action: Callable[[sqlite3.Connection], None], *, repair: bool = True) -> bool:
+        try:
+            if self._hold_open:
+                self._connection = self._connection or _connect(self.path)
+                action(self._connection)
+            else:
+                with closing(_connect(self.path)) as database:
+                    action(database)
+        except (sqlite3.Error, OSError) as error:
+            self._release()
+            if repair and _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                warnings.warn(f"The cache {self.path} was corrupt and is started afresh.", stacklevel=3)
+                for suffix in ("-wal", "-shm", ""):
+                    with suppress(OSError):
+                        Path(f"{self.path}{suffix}").unlink()
+                return self._attempt(action, repair=False)
+            if not self._warned:
+                self._warned = True
+                warnings.warn(
+                    f"Cannot write to the cache {self.path}: {error}. The run goes on, but it could not be "
+                    "resumed if interrupted. Free some space, or set EVALKIT_CACHE_DIR to a writable folder.",
+                    stacklevel=3,
+                )
+            return False
+        return True
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code, which is the low byte of the extended one."""
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # Replies quote the user's data, so other accounts get no access.
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    give_up = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, check_same_thread=False)
+        try:
+            database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB NOT NULL);"
+            )
+            return database
+        except sqlite3.Error as error:
+            database.close()
+            # When two processes switch a new file to WAL together, SQLite fails one without waiting.
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.02)
