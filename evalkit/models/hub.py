@@ -1,0 +1,54 @@
+"""Finding a model's files: in a folder, among earlier downloads, or on Hugging Face."""
+
+from pathlib import Path
+
+from evalkit.errors import SetupError
+
+# Repositories often hold the same weights in several formats. These are all that is read.
+_WANTED = ["*.json", "*.model", "*.txt", "*.safetensors"]
+_UNWANTED = ["onnx/*", "openvino/*"]
+
+
+def identity(model: str) -> str:
+    """What a model's outputs are cached under. A folder's changes whenever one of its files does."""
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        return model
+    files = (file.stat() for file in sorted(folder.iterdir()))
+    return f"{folder.resolve()} {[(file.st_size, file.st_mtime_ns) for file in files]}"
+
+
+def model_folder(model: str) -> Path:
+    """The folder that holds `model`. The network is used only if it is not on this machine yet."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder
+    if folder.is_absolute() or model.startswith("."):
+        raise SetupError(f"There is no model folder at {model!r}. Correct the path, or give a model's name.")
+
+    from huggingface_hub import snapshot_download
+
+    def fetch(offline: bool) -> Path:
+        return Path(
+            snapshot_download(
+                model, allow_patterns=_WANTED, ignore_patterns=_UNWANTED, local_files_only=offline
+            )
+        )
+
+    try:
+        folder = fetch(offline=True)
+        # An interrupted download leaves a folder with some of the files.
+        if all(any(folder.glob(part)) for part in ("config*.json", "*.safetensors", "tokenizer.json")):
+            return folder
+    except (OSError, ValueError):
+        pass
+    try:
+        return fetch(offline=False)
+    except (
+        Exception
+    ) as error:  # The hub's client raises HTTP, file and validation errors with no common base.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise SetupError(
+            f"Could not download the model {model!r} from Hugging Face: {cause} Check the name "
+            "(owner/model), the connection and the free disk space. Without a connection, run "
+            f"`hf download {model} --local-dir FOLDER` on another machine and give that folder instead."
+        ) from error
