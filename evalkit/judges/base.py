@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 
 import polars as pl
 
+from evalkit.cases.conversations import CHAT
 from evalkit.judges.tasks import Task
 
 
@@ -49,8 +50,6 @@ class Judge(Protocol):
     def assess(self, task: Task, cases: pl.DataFrame) -> pl.DataFrame:
         """One row per case, in order, in `verdict_schema(task)`."""
 
-
-CHAT = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 
 JUDGED_COLUMNS = pl.Schema(
     {

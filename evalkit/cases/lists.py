@@ -1,0 +1,148 @@
+"""List cells, however they were saved or typed: JSON, Python, NumPy, `a; b`, `a, b` or one per line."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from evalkit.cases.cells import as_text
+from evalkit.frames import cell_text
+
+TEXTS = pl.List(pl.String)
+
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”"""
+_QUOTED_ITEMS = rf"(?:(?:{_QUOTED})[\s,;]*)"
+_QUOTED_LIST = rf"(?s)^\s*\[\s*{_QUOTED_ITEMS}*\]\s*$"
+_SAVED_LIST = rf"(?s)^\s*(?:\[.*\]|\{{.*\}}|\(\s*{_QUOTED_ITEMS}+\)|{_QUOTED_ITEMS}+)\s*$"
+_BREAK = "\x1f"
+
+
+def as_items(cells: pl.Series) -> pl.Series:
+    """Cells as lists of short items, such as keywords. A blank cell is null and `[]` is empty."""
+    if cells.dtype.is_nested() and not _holds_objects(cells):
+        return _as_texts(cells)
+    text = as_text(cells)
+    return _where(text.str.contains(_SAVED_LIST), _saved(text, _SAVED_LIST), _typed(text))
+
+
+def as_passages(cells: pl.Series) -> pl.Series:
+    """Cells as lists of running text, which no comma splits: only a saved list has several."""
+    if _holds_objects(cells):
+        return _saved(as_text(cells), "")
+    if cells.dtype.is_nested():
+        return _as_texts(cells)
+    text = as_text(cells)
+    whole = text.reshape((-1, 1)).arr.to_list() if len(text) else text.cast(TEXTS)
+    whole = _where(text.is_null(), pl.Series([None], dtype=TEXTS), whole) if text.has_nulls() else whole
+    if not text.str.starts_with("[").any():
+        return whole
+    return _where(text.str.contains(_QUOTED_LIST), _saved(text, _QUOTED_LIST), whole)
+
+
+def as_tools(cells: pl.Series) -> pl.Series:
+    """Cells as lists of tool calls, each in the form of `tool_call`."""
+    tools = as_items(cells).list.eval(pl.element().str.strip_chars().filter(pl.element().str.contains(r"\S")))
+    items = tools.explode(empty_as_null=False)
+    calls = {
+        call: tool_call(literal(call) or call) for call in items.filter(items.str.starts_with("{")).unique()
+    }
+    return tools.list.eval(pl.element().replace(calls)) if calls else tools
+
+
+def tool_call(call: Any) -> str:
+    """A tool's name or, with arguments, JSON text that is equal for equal calls."""
+    if not isinstance(call, Mapping):
+        return cell_text(call)
+    call = call["function"] if isinstance(call.get("function"), Mapping) else call
+    if call.get("name") is None:
+        return cell_text(call)
+    keys = ("arguments", "args", "kwargs", "input", "input_parameters")
+    arguments = next((call[key] for key in keys if call.get(key) is not None), None)
+    if arguments is None:
+        return cell_text(call["name"])
+    if isinstance(arguments, str) and (parsed := literal(arguments)) is not None:
+        arguments = parsed
+    return cell_text({"name": call["name"], "arguments": _comparable(arguments)})
+
+
+def _comparable(value: Any) -> Any:
+    # Frames pad unlike objects with nulls and widen 1 to 1.0; neither makes a call different.
+    if isinstance(value, Mapping):
+        return {key: _comparable(value[key]) for key in sorted(value, key=str) if value[key] is not None}
+    if isinstance(value, list):
+        return [_comparable(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def literal(text: str) -> Any:
+    """The value that JSON or a Python literal spells, or None. Nothing in it is executed."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return parse(text.strip())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
+
+
+def _holds_objects(cells: pl.Series) -> bool:
+    return (
+        isinstance(getattr(cells.dtype, "inner", cells.dtype), pl.Struct | pl.List)
+        and cells.dtype.is_nested()
+    )
+
+
+def _as_texts(cells: pl.Series) -> pl.Series:
+    texts = cells.cast(TEXTS)
+    is_float = getattr(cells.dtype, "inner", pl.Null()).is_float()
+    return texts.list.eval(pl.element().str.strip_suffix(".0")) if is_float else texts
+
+
+def _where(mask: pl.Series, then: pl.Series, otherwise: pl.Series) -> pl.Series:
+    return pl.select(pl.when(mask).then(then).otherwise(otherwise).alias(mask.name)).to_series()
+
+
+def _typed(text: pl.Series) -> pl.Series:
+    """Split at semicolons and line ends or, in a cell that has none, at commas outside numbers."""
+    cell = pl.first().str.strip_chars().replace("", None)
+    # Twice, since one match uses up the digit that the next would start with.
+    guarded = cell.str.replace_all(r"(\d),(\d)", f"${{1}}{_BREAK}$2").str.replace_all(
+        r"(\d),(\d)", f"${{1}}{_BREAK}$2"
+    )
+    by_comma = guarded.str.replace_all("[,，、]", ";").str.replace_all(_BREAK, ",", literal=True)
+    by_line = cell.str.replace_all(r"(?m)^[-*•] |[；\r\n]", ";")
+    items = pl.when(cell.str.contains("[;；\r\n]")).then(by_line).otherwise(by_comma).str.split(";")
+    trimmed = items.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
+    return text.to_frame().select(trimmed.alias(text.name)).to_series()
+
+
+def _saved(text: pl.Series, pattern: str) -> pl.Series:
+    """Parse the cells that match `pattern`: plain quoted items as a column, the rest once each."""
+    cells = text.set(~text.str.contains(pattern).fill_null(False), None)
+    is_plain = cells.str.contains(_QUOTED_LIST) & ~cells.str.contains("\\", literal=True)
+    plain = cells.str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
+    others = cells.filter(~is_plain).unique()
+    parsed = pl.DataFrame(
+        {"cell": others, "items": pl.Series([_parse(cell) for cell in others], dtype=TEXTS)}
+    )
+    found = cells.to_frame("cell").join(parsed, on="cell", how="left", maintain_order="left")["items"]
+    return _where(is_plain, plain, found)
+
+
+def _parse(cell: str) -> list[str]:
+    inner = cell.strip()[1:-1] if cell.lstrip()[0] in "[(" else cell
+    try:
+        # Numbers in a list stay as they were written: 1.10 is not 1.1.
+        value = json.loads(cell) if "{" in cell else json.loads(cell, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        if re.fullmatch(rf"(?s)\s*{_QUOTED_ITEMS}*", inner):
+            # Item by item: Python would glue NumPy's comma-less ['a' 'b'] into one text.
+            value = [literal(item) or item[1:-1] for item in re.findall(f"(?s){_QUOTED}", inner)]
+        elif not re.search(r"""['"{]""", inner) or (value := literal(cell)) is None:
+            value = _typed(pl.Series([inner])).to_list()[0] or []
+    items = value if isinstance(value, list | tuple | set) else [value]
+    return [cell_text(item) for item in items if item is not None]
