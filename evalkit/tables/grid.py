@@ -1,0 +1,76 @@
+"""From the rows of a CSV file or a worksheet to a table: finding the header and naming the columns."""
+
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from statistics import median_low
+from typing import NamedTuple
+
+import polars as pl
+
+from evalkit.errors import SetupError
+from evalkit.tables.limits import check_size
+
+IsKnown = Callable[[str], bool]
+Row = Sequence[str | None]
+
+HEADER_SEARCH_ROWS = 100
+_LONGEST_NAME = 200
+
+
+class Header(NamedTuple):
+    """The row that looks most like a header. `known` counts its recognised names."""
+
+    position: int
+    cells: Row
+    known: int
+
+
+def filled(row: Row) -> list[str]:
+    """The cells of a row that are not blank, trimmed."""
+    return [text for cell in row if cell and (text := cell.strip())]
+
+
+def find_header(rows: Sequence[Row], is_known: IsKnown) -> Header | None:
+    """Pick the first row with the most known names, passing over titles, which are narrower than the data."""
+    top = [(index, cells) for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]) if (cells := filled(row))]
+    if not top:
+        return None
+    usual_width = median_low([len(cells) for _, cells in top if not cells[0].startswith("#")] or [1])
+
+    def rank(index: int, cells: list[str]) -> tuple[int, bool, bool, int]:
+        known = len({cell for cell in cells if len(cell) <= _LONGEST_NAME and is_known(cell)})
+        # A comment may list the columns, and a real header may be written as a comment.
+        is_comment = cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
+        return known, not is_comment, len(cells) >= min(usual_width, 2), -index
+
+    known, _, _, negated = max(rank(index, cells) for index, cells in top)
+    return Header(-negated, rows[-negated], known)
+
+
+def to_frame(path: Path, rows: Sequence[Row], width: int) -> pl.DataFrame:
+    """Rows of any length as `width` text columns with placeholder names."""
+    check_size(path, len(rows), width)
+    columns = list(zip_longest(*rows))[:width]
+    columns += [(None,) * len(rows)] * (width - len(columns))
+    return pl.DataFrame([pl.Series(str(index), cells, pl.String) for index, cells in enumerate(columns)])
+
+
+def name_columns(path: Path, header: Header, body: pl.DataFrame, is_known: IsKnown) -> pl.DataFrame:
+    """Put the header's names on the body, make empty cells null, and drop empty rows and nameless gaps."""
+    body = body.select(pl.when(pl.col(name) != "").then(name) for name in body.columns)
+    names: dict[str, str] = {}
+    for index, (cell, column) in enumerate(zip_longest(header.cells, body.iter_columns()), 1):
+        name = (cell or "").strip()
+        if not name and not column.str.contains(r"\S").any():
+            continue
+        if name in names and is_known(name):
+            raise SetupError(
+                f"{path}, row {header.position + 1}: two columns are named {name!r}. Rename or remove one."
+            )
+        name = name or f"column_{index}"
+        while name in names:
+            name = f"{name}_{index}"
+        names[name] = column.name
+    table = body.select(pl.col(placeholder).alias(name) for name, placeholder in names.items())
+    return table.filter(pl.any_horizontal(pl.all().str.strip_chars_start() != ""))

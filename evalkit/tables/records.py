@@ -1,0 +1,178 @@
+"""JSON, JSON Lines and Parquet files: records whose values become text."""
+
+import io
+import json
+import math
+import re
+from datetime import datetime, time
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from evalkit.errors import SetupError
+from evalkit.tables.grid import IsKnown
+from evalkit.tables.limits import MAX_NESTING, check_size
+from evalkit.tables.text import decode
+
+_GAP = re.compile(r"(?:\s+|//[^\r\n]*)*")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+_CONTAINERS = frozenset({list, dict})
+
+
+class _Written(float):
+    """A JSON number that remembers its spelling, so that 1.10 does not become 1.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def read_json(path: Path, data: bytes, is_known: IsKnown) -> pl.DataFrame:
+    """Read a list of records, one record a line, or an object that holds the records or their columns."""
+    values = _parse(path, decode(data, path))
+    records = _find_records(values[0], is_known) if len(values) == 1 else values
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise SetupError(
+                f'{path}, record {number}: expected an object such as {{"name": "value"}}, '
+                f"got {str(record)[:40]!r}."
+            )
+    names = dict.fromkeys(chain.from_iterable(records))
+    check_size(path, len(records), len(names))
+    return pl.DataFrame([_column(path, name, [record.get(name) for record in records]) for name in names])
+
+
+def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
+    """Read a Parquet file, with its typed columns as text."""
+    try:
+        source = pl.scan_parquet(io.BytesIO(data))
+        check_size(path, source.select(pl.len()).collect().item(), len(source.collect_schema()))
+        table = source.collect()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise SetupError(f"{path} is not a readable Parquet file ({error}). Export it again.") from error
+    return pl.DataFrame(
+        [
+            column
+            if column.dtype in (pl.String, pl.List(pl.String))
+            else _column(path, column.name, column.to_list())
+            for column in table.iter_columns()
+        ]
+    )
+
+
+def to_json(value: object) -> str:
+    """A list or an object as the text of one cell."""
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def cell_text(value: object) -> str | None:
+    """A typed value as a person would have written it."""
+    match value:
+        case None | str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case _Written():
+            return value.text
+        case float():
+            return None if math.isnan(value) else str(value).removesuffix(".0")
+        case datetime() if value.time() == time() and value.tzinfo is None:
+            return str(value.date())
+        case bytes():
+            return value.decode(errors="replace")
+        case list() | dict():
+            return to_json(value)
+    return str(value)
+
+
+def _parse(path: Path, text: str) -> list[Any]:
+    """Every JSON value in the text, so that JSON and JSON Lines open under either extension."""
+    decoder = json.JSONDecoder(parse_float=_Written, strict=False)
+    values, position = [], 0
+    try:
+        while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+            value, position = decoder.raw_decode(text, gap.end())
+            values.append(value)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
+        raise SetupError(
+            f"{path} is not valid JSON: {error}. Look there for a missing or extra comma, quote or bracket."
+        ) from error
+    if not values:
+        raise SetupError(f"{path} is empty. It needs a list of records, or one record a line.")
+    return values
+
+
+def _find_records(document: Any, is_known: IsKnown) -> list[Any]:
+    """The records of a file that holds a single JSON value."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    wrapped = [
+        (sum(map(is_known, value[0])), value)
+        for name, value in document.items()
+        if not is_known(name) and isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    own_names = sum(map(is_known, document))
+    if wrapped and (best := max(wrapped, key=lambda pair: pair[0]))[0] >= own_names:
+        return best[1]
+    # Whole columns: lists of equal length, or pandas' default of one object per column, keyed by row.
+    columns = list(document.values())
+    if columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[row] for name, column in document.items()} for row in columns[0]]
+    if columns and all(
+        isinstance(column, list) and len(column) == len(columns[0]) and dict not in map(type, column)
+        for column in columns
+    ):
+        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [document]
+
+
+def _column(path: Path, name: str, values: list[Any]) -> pl.Series:
+    """Lists of plain values stay lists, and every other column becomes text."""
+    name = _HALF_CHARACTER.sub("\ufffd", name)
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds & _CONTAINERS:
+        _check_nesting(path, values)
+    if kinds == {list}:
+        items = list(chain.from_iterable(filter(None, values)))
+        if _CONTAINERS.isdisjoint(map(type, items)):
+            lists = [value and [cell_text(item) for item in value] for value in values]
+            # Far quicker than building a list column from Python objects.
+            return (
+                _texts(name, [to_json(lists)]).str.json_decode(pl.List(pl.List(pl.String))).item().alias(name)
+            )
+    if kinds == {_Written} and None in values and all(not value or value.is_integer() for value in values):
+        # pandas writes an integer column that has a gap as 42.0.
+        values = [None if value is None else int(value) for value in values]
+    return _texts(name, values if kinds <= {str} else [cell_text(value) for value in values])
+
+
+def _texts(name: str, texts: list[Any]) -> pl.Series:
+    try:
+        return pl.Series(name, texts, pl.String)
+    except UnicodeEncodeError:
+        # JSON can spell half an emoji, which is not text.
+        return pl.Series(name, [text and _HALF_CHARACTER.sub("\ufffd", text) for text in texts], pl.String)
+
+
+def _check_nesting(path: Path, level: list[Any]) -> None:
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for value in level
+            if type(value) in _CONTAINERS
+            for child in (value.values() if type(value) is dict else value)
+        ]
+        if not level:
+            return
+    raise _too_deep(path)
+
+
+def _too_deep(path: Path) -> SetupError:
+    return SetupError(f"{path} nests lists or objects more than {MAX_NESTING} deep, the limit. Flatten them.")
