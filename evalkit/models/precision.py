@@ -15,7 +15,7 @@ class Precision:
     dtype: torch.dtype = torch.float32
     int8: bool = False
     # On a CPU, small batches keep the intermediate results in its cache.
-    batch_tokens: int = 512
+    batch_tokens: int = 768
 
 
 def fastest() -> Precision:
@@ -58,19 +58,23 @@ class Int8Linear(Linear):
             self._calibrate(x)
             return exact
         x = torch.addcmul(self._shift, x, self._shrink)
-        step = torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_(min=1e-6) / 127
+        zero = self._zero
+        step = torch.maximum(x.amax(1, True) / (255 - zero), x.amin(1, True) / -zero).clamp_(min=1e-8)
         # Going through int16 is the faster route to bytes. Adding a half turns truncation into rounding.
-        rounded = x.mul_(1 / step).add_(128.5).to(torch.int16).to(torch.uint8)
+        rounded = x.mul_(1 / step).add_(zero + 0.5).to(torch.int16).to(torch.uint8)
         y = torch.ops.onednn.qlinear_pointwise(
-            rounded, 1.0, 128, self._packed, self._steps, self._zeros, None, 1.0, 0, x.dtype, "none", [], ""
+            rounded, 1.0, zero, self._packed, self._steps, self._zeros, None, 1.0, 0, x.dtype, "none", [], ""
         )
         return torch.addcmul(self.bias, y, step, out=y)
 
     def _calibrate(self, x: Tensor) -> None:
         centre, spread = x.mean(0), x.std(0)
         # The floor stops a channel that the sample happened to leave idle from being blown up.
-        spread = ((spread + spread.mean() / 2) / self.weight.square().mean(0).sqrt().clamp(min=1e-6)).sqrt()
+        spread = ((spread + spread.mean() / 2) / self.weight.square().mean(0).sqrt().clamp(min=1e-6)) ** 0.3
         self._shrink, self._shift = 1 / spread, -centre / spread
+        # After an activation function most of the range lies above zero.
+        low, high = ((x - centre) / spread).aminmax(dim=1)
+        self._zero = int((255 * low / (low - high)).nan_to_num().mean().clamp(32, 223))
         self.bias = self.bias + self.weight @ centre
         weight = self.weight * spread
         # AVX2 adds neighbouring products in 16 bits, so each pair of weights must fit a byte together.
