@@ -26,6 +26,7 @@ _HOMES = {
     "dry_run": "evaluation",
     "evaluate": "evaluation",
     "read_cases": "cases.reading",
+    "write_cases": "cases.writing",
     "LLMJudge": "judges.llm",
     "LocalJudge": "judges.local",
     "CascadeJudge": "judges.cascade",

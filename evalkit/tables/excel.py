@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from evalkit.errors import SetupError
 from evalkit.tables import grid
 from evalkit.tables.limits import MAX_UNPACKED_BYTES, check_size
-from evalkit.tables.records import cell_text
+from evalkit.tables.records import as_written
 
 _MAX_ROWS = 1_048_575
 _MAX_CELL_UNITS = 32_767
@@ -136,7 +136,7 @@ def _rows(page: CalamineSheet, count: int | None = None) -> list[list[str | None
 
 def _text(value: Any) -> str | None:
     # Excel keeps 15 digits, and shows 0.1 + 0.2 as 0.3. An error cell holds its text, such as #N/A.
-    return cell_text(float(f"{value:.15g}") if isinstance(value, float) else getattr(value, "value", value))
+    return as_written(float(f"{value:.15g}") if isinstance(value, float) else getattr(value, "value", value))
 
 
 def _restore_as_typed(rows: list[list[str | None]], data: bytes, sheet: str) -> None:

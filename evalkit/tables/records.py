@@ -12,12 +12,12 @@ from typing import Any, Self
 import polars as pl
 
 from evalkit.errors import SetupError
+from evalkit.frames import cell_text
 from evalkit.tables.grid import IsKnown
 from evalkit.tables.limits import MAX_NESTING, check_size
 from evalkit.tables.text import decode
 
 _GAP = re.compile(r"(?:\s+|//[^\r\n]*)*")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _CONTAINERS = frozenset({list, dict})
 
 
@@ -65,12 +65,7 @@ def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
     )
 
 
-def to_json(value: object) -> str:
-    """A list or an object as the text of one cell."""
-    return json.dumps(value, ensure_ascii=False, default=str)
-
-
-def cell_text(value: object) -> str | None:
+def as_written(value: object) -> str | None:
     """A typed value as a person would have written it."""
     match value:
         case None | str():
@@ -85,9 +80,7 @@ def cell_text(value: object) -> str | None:
             return str(value.date())
         case bytes():
             return value.decode(errors="replace")
-        case list() | dict():
-            return to_json(value)
-    return str(value)
+    return cell_text(value)
 
 
 def _parse(path: Path, text: str) -> list[Any]:
@@ -135,22 +128,25 @@ def _find_records(document: Any, is_known: IsKnown) -> list[Any]:
 
 def _column(path: Path, name: str, values: list[Any]) -> pl.Series:
     """Lists of plain values stay lists, and every other column becomes text."""
-    name = _HALF_CHARACTER.sub("\ufffd", name)
+    name = cell_text(name)
     kinds = set(map(type, values)) - {type(None)}
     if kinds & _CONTAINERS:
         _check_nesting(path, values)
     if kinds == {list}:
         items = list(chain.from_iterable(filter(None, values)))
         if _CONTAINERS.isdisjoint(map(type, items)):
-            lists = [value and [cell_text(item) for item in value] for value in values]
+            lists = [value and [as_written(item) for item in value] for value in values]
             # Far quicker than building a list column from Python objects.
             return (
-                _texts(name, [to_json(lists)]).str.json_decode(pl.List(pl.List(pl.String))).item().alias(name)
+                _texts(name, [cell_text(lists)])
+                .str.json_decode(pl.List(pl.List(pl.String)))
+                .item()
+                .alias(name)
             )
     if kinds == {_Written} and None in values and all(not value or value.is_integer() for value in values):
         # pandas writes an integer column that has a gap as 42.0.
         values = [None if value is None else int(value) for value in values]
-    return _texts(name, values if kinds <= {str} else [cell_text(value) for value in values])
+    return _texts(name, values if kinds <= {str} else [as_written(value) for value in values])
 
 
 def _texts(name: str, texts: list[Any]) -> pl.Series:
@@ -158,7 +154,7 @@ def _texts(name: str, texts: list[Any]) -> pl.Series:
         return pl.Series(name, texts, pl.String)
     except UnicodeEncodeError:
         # JSON can spell half an emoji, which is not text.
-        return pl.Series(name, [text and _HALF_CHARACTER.sub("\ufffd", text) for text in texts], pl.String)
+        return pl.Series(name, [text and cell_text(text) for text in texts], pl.String)
 
 
 def _check_nesting(path: Path, level: list[Any]) -> None:

@@ -8,7 +8,7 @@ from evalkit.errors import SetupError
 from evalkit.files import PathLike, replacing
 from evalkit.tables.delimited import write_delimited
 from evalkit.tables.excel import write_excel
-from evalkit.tables.records import cell_text
+from evalkit.tables.records import as_written
 
 _FORMATS = (".xlsx", ".csv", ".tsv", ".jsonl", ".json", ".parquet")
 # Excel rounds a longer whole number.
@@ -54,4 +54,4 @@ def _flat(column: pl.Series) -> pl.Series:
         return column
     if column.dtype in (pl.Enum, pl.Categorical):
         return column.cast(pl.String)
-    return pl.Series(column.name, [cell_text(value) for value in column.to_list()], pl.String)
+    return pl.Series(column.name, [as_written(value) for value in column.to_list()], pl.String)
