@@ -1,0 +1,177 @@
+"""Where calls go and with which key. The key stays in this file: all text that leaves it is redacted."""
+
+import inspect
+import os
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from evalkit.concurrency import in_thread
+from evalkit.errors import RunStopped, SetupError
+from evalkit.judges.llm.failures import Transient, Unreachable, quoted
+
+if TYPE_CHECKING:
+    import httpx2
+    import openai
+
+ApiKey = str | Callable[[], str | Awaitable[str]]
+
+_OPENAI = "https://api.openai.com/v1"
+_TRUSTED_WITH_OPENAI_KEY = ("api.openai.com", "localhost", "127.0.0.1", "::1")
+# Local servers are given keys such as "none" or "ollama", which are also ordinary words in a reply.
+_SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(r"auth|key|token|secret|sig", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    """A server's answer of any status."""
+
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+
+Post = Callable[[Mapping[str, Any]], Awaitable[HttpReply]]
+
+
+class Endpoint:
+    """An OpenAI-compatible service. `address` is safe to show."""
+
+    def __init__(
+        self,
+        base_url: str | None,
+        api_key: ApiKey | None,
+        client: "openai.OpenAI | openai.AsyncOpenAI | None",
+    ) -> None:
+        if client is not None:
+            if base_url or api_key:
+                raise SetupError("Give either client= or base_url= and api_key=: a client has its own.")
+            if not hasattr(client, "with_options"):
+                raise SetupError(f"client must be an openai client; received a {type(client).__name__}.")
+            base_url = str(client.base_url)
+        if isinstance(api_key, str):
+            api_key = _clean_key(api_key)
+        elif api_key is not None and not callable(api_key):
+            raise SetupError(f"api_key must be text or a function; received a {type(api_key).__name__}.")
+        configured = os.environ.get("OPENAI_BASE_URL")
+        if not (base_url or configured or api_key or os.environ.get("OPENAI_API_KEY")):
+            raise SetupError(
+                "No service is named. Pass base_url= (such as 'http://localhost:11434/v1' for Ollama), or "
+                "for OpenAI pass api_key= or set OPENAI_API_KEY. With no service, use LocalJudge()."
+            )
+        self._url = urlsplit(str(base_url or configured or _OPENAI).strip())
+        if self._url.scheme not in ("http", "https") or not self._url.hostname:
+            raise SetupError(
+                "base_url must start with http:// or https://, as in 'http://localhost:8000/v1'."
+            )
+        self.address = (
+            f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}{self._url.path.rstrip('/')}"
+        )
+        self._api_key, self._client = api_key, client
+        # The environment's key is meant for the environment's service, not for any host named in code.
+        self._use_environment_key = self._url.hostname in (
+            *_TRUSTED_WITH_OPENAI_KEY,
+            urlsplit(configured or "").hostname,
+        )
+        self._secrets: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._client is not None:
+            raise SetupError("A ready-made client cannot be sent to workers. Use base_url= and api_key=.")
+        return {**vars(self), "_secrets": set()}
+
+    @property
+    def identity(self) -> str:
+        """What tells this service from any other, for hashing only: a query can hold a secret."""
+        return f"{self.address}?{self._url.query}"
+
+    def redact(self, text: str) -> str:
+        """`text` without any credential that has been sent to the server."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]").replace(secret.replace("/", "\\/"), "[key]")
+        return text
+
+    @asynccontextmanager
+    async def connect(self, timeout: float) -> AsyncIterator[Post]:
+        """Yield a function that makes one chat completion call, with the SDK's own retries off."""
+        import openai
+
+        if self._client is not None:
+            yield partial(self._post, self._client.with_options(max_retries=0, timeout=timeout))
+            return
+        key = self._api_key
+        if not key and self._use_environment_key:  # Read now, so that it is never part of a pickled judge.
+            key = _clean_key(os.environ.get("OPENAI_API_KEY", ""))
+        async with openai.AsyncOpenAI(
+            base_url=self._url._replace(query="").geturl(),
+            default_query=dict(parse_qsl(self._url.query)),
+            api_key=partial(_fetch_key, key) if callable(key) else key or "none",
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=10),
+            http_client=openai.DefaultAioHttpClient(),
+        ) as client:
+            yield partial(self._post, client)
+
+    async def _post(self, client: "openai.OpenAI | openai.AsyncOpenAI", body: Mapping[str, Any]) -> HttpReply:
+        import httpx2
+        import openai
+
+        # `post` skips the typed request and reply models of `chat.completions.create`: half the CPU time.
+        post: Callable[[], Any] = partial(
+            client.post, "/chat/completions", cast_to=httpx2.Response, body=body
+        )
+        try:
+            response = await (post() if isinstance(client, openai.AsyncOpenAI) else in_thread(post))
+        except openai.APIStatusError as error:
+            response = error.response
+        except openai.APIConnectionError as error:
+            self._note_secrets(error.request)
+            raise self._connection_failure(error) from None
+        self._note_secrets(response.request)
+        return HttpReply(response.status_code, response.headers, self.redact(response.text))
+
+    def _note_secrets(self, request: "httpx2.Request") -> None:
+        # Read off the request itself, which covers rotating tokens and a ready-made client's own headers.
+        found = [self._url.password or ""]
+        for name, value in (*request.headers.items(), *parse_qsl(request.url.query.decode())):
+            if _SECRET_NAME.search(name):
+                found.append(value.rpartition(" ")[2])
+        self._secrets.update(secret for secret in found if len(secret) >= _SHORTEST_SECRET)
+
+    def _connection_failure(self, error: BaseException) -> Transient:
+        while not isinstance(error, ConnectionRefusedError | socket.gaierror | ssl.SSLCertVerificationError):
+            if not (cause := error.__cause__ or error.__context__):
+                return Transient(f"The connection failed: {quoted(self.redact(repr(error)))}")
+            error = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Unreachable(
+                f"The certificate of {self.address} is not trusted. Set SSL_CERT_FILE to its CA."
+            )
+        return Unreachable(
+            f"Could not connect to {self.address}: nothing is listening there. Start the server, or check "
+            "base_url and the network."
+        )
+
+
+def _clean_key(key: str) -> str:
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise SetupError("The API key holds a line break or a character that no key has. Copy it again.")
+    return key
+
+
+async def _fetch_key(provider: Callable[[], str | Awaitable[str]]) -> str:
+    try:
+        key = await in_thread(provider)
+        return _clean_key(await key if inspect.isawaitable(key) else key)
+    except Exception as error:
+        # Only the type is shown, because a credential library's message can hold a secret.
+        problem = type(error).__name__
+    raise RunStopped(f"The api_key function gave no key ({problem}). Call it yourself to see why.")
