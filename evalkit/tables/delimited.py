@@ -5,18 +5,20 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from evalkit.errors import SetupError
 from evalkit.tables import grid
 from evalkit.tables.limits import MAX_CELL_CHARACTERS, check_size
-from evalkit.tables.text import decode
+from evalkit.tables.text import as_utf8
 
+_HEADER_SEARCH_BYTES = 1_000_000
 _SEPARATORS = ",;\t|"
 # A file of one column has no separator, so commas in its cells are text.
 _NO_SEPARATOR = "\x1f"
@@ -28,25 +30,30 @@ _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 class _Layout(NamedTuple):
     separator: str
     header: grid.Header
-    first_lines: int
+    # The lines that come before the header, and those up to its end.
+    lines_before: int
+    lines_through: int
 
 
 def read_delimited(path: Path, data: bytes, is_known: grid.IsKnown) -> pl.DataFrame:
     """Read a CSV or TSV file, whichever separator it turns out to have."""
-    text = decode(data, path)
+    text = as_utf8(data, path)
+    top = text[:_HEADER_SEARCH_BYTES].splitlines(keepends=True)
     with _long_cells():
-        layout = _find_layout(path, text, is_known)
-        header, separator = layout.header, layout.separator
-        check_size(path, text.count("\n"), len(header.cells))
-        # Only a file whose header is typed as `a, b, c` has spaces that belong to the separator.
+        layout = _find_layout(path, top, is_known)
+        header = layout.header
+        check_size(path, 0, len(header.cells))
+        # Only in a file whose header is typed as `a, b, c` does a space belong to the separator.
         padded = any(cell and cell.startswith(" ") for cell in header.cells[1:])
-        rest = _after_lines(text, layout.first_lines)
-        body = None if padded else _parse_regular(rest, separator, len(header.cells))
+        body = (
+            None
+            if padded
+            else _parse_regular(path, text[sum(map(len, top[: layout.lines_before])) :], layout)
+        )
         if body is None:
-            body = _parse_typed(path, rest, layout, padded)
+            body = _parse_typed(path, text[sum(map(len, top[: layout.lines_through])) :], layout, padded)
     if padded:
-        names = [(cell or "").strip().strip('"') for cell in header.cells]
-        header = header._replace(cells=names)
+        header = header._replace(cells=[(cell or "").strip().strip('"') for cell in header.cells])
     table = grid.name_columns(path, header, body, is_known)
     # The opening that write_delimited gives a file. In other files an apostrophe is the author's own.
     return _unguard(table) if data.startswith(codecs.BOM_UTF8 + b'"') else table
@@ -71,7 +78,9 @@ def _guard(text: pl.Expr) -> pl.Expr:
 
 def _unguard(table: pl.DataFrame) -> pl.DataFrame:
     guard = f"^'({_FORMULA[1:]})"
-    return table.select(pl.all().str.replace(guard, "$1")).rename(lambda name: re.sub(guard, r"\1", name))
+    guarded = [column.name for column in table.iter_columns() if column.str.starts_with("'").any()]
+    table = table.with_columns(table[name].str.replace(guard, "$1") for name in guarded)
+    return table.rename(lambda name: re.sub(guard, r"\1", name))
 
 
 @contextmanager
@@ -84,53 +93,52 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _lines(text: str) -> Iterator[str]:
-    # Unlike StringIO this does not copy a large file, and unlike splitlines it leaves U+2028 alone.
-    return (line[0] for line in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
-
-
-def _after_lines(text: str, count: int) -> str:
-    return text[sum(map(len, islice(_lines(text), count))) :]
-
-
-def _find_layout(path: Path, text: str, is_known: grid.IsKnown) -> _Layout:
+def _find_layout(path: Path, lines: list[bytes], is_known: grid.IsKnown) -> _Layout:
     """Choose the separator under which the header has the most known names and fits the rows below."""
     ranked = []
     for separator in _SEPARATORS:
-        reader = csv.reader(_lines(text[:1_000_000]), delimiter=separator)
-        top = [(row, reader.line_num) for row in islice(reader, grid.HEADER_SEARCH_ROWS)]
-        rows = [row for row, _ in top]
+        reader = csv.reader((line.decode(errors="replace") for line in lines), delimiter=separator)
+        rows, ends = [], [0]
+        for row in islice(reader, grid.HEADER_SEARCH_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
         if header := grid.find_header(rows, is_known):
-            width = len(header.cells)
-            fitting = sum(len(row) == width > 1 for row in rows[header.position :])
-            layout = _Layout(separator if width > 1 else _NO_SEPARATOR, header, top[header.position][1])
+            at, width = header.position, len(header.cells)
+            fitting = sum(len(row) == width > 1 for row in rows[at:])
+            layout = _Layout(separator if width > 1 else _NO_SEPARATOR, header, ends[at], ends[at + 1])
             ranked.append(((header.known, fitting), layout))
     if not ranked:
         raise SetupError(f"{path} is empty. It needs a row of column names, then one row per record.")
     return max(ranked, key=lambda pair: pair[0])[1]
 
 
-def _parse_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
-    """Parse with polars, which is fast but misreads stray quotes, if the text keeps to RFC 4180."""
-    cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n\x{ord(separator):02x}]*)'
-    regular = rf"\A(?:{cell}(?:\x{ord(separator):02x}|\r?\n))*{cell}\z"
-    # polars would drop a leading byte-order mark, and takes the number of columns from the first line.
-    names = [str(index) for index in range(width)]
-    if pl.Series([text]).str.contains(regular).item():
-        with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                f"{separator.join(names)}\n{text}".encode(), separator=separator, infer_schema=False
-            )
-    return None
+def _parse_regular(path: Path, text: bytes, layout: _Layout) -> pl.DataFrame | None:
+    """Parse from the header on with polars, which is fast, unless a stray quote or CR would mislead it."""
+    codes = np.frombuffer(text, np.uint8)
+    quotes, returns = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\r"))
+    before_opening = codes.take(quotes[::2] - 1, mode="clip")
+    after_closing = codes.take(quotes[1::2] + 1, mode="clip")
+    after_return = codes.take(returns[quotes.searchsorted(returns) % 2 == 0] + 1, mode="clip")
+    edges = list(f'{layout.separator}"\r\n'.encode())
+    quoted_whole = len(quotes) % 2 == 0 and np.isin(np.append(before_opening, after_closing), edges).all()
+    if not quoted_whole or (after_return != ord("\n")).any():
+        return None
+    width = len(layout.header.cells)
+    check_size(path, int(np.count_nonzero(codes == ord("\n"))), width)
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    try:
+        return pl.read_csv(text, has_header=False, separator=layout.separator, schema=schema)[1:]
+    except pl.exceptions.PolarsError:
+        return None
 
 
-def _parse_typed(path: Path, text: str, layout: _Layout, padded: bool) -> pl.DataFrame:
+def _parse_typed(path: Path, text: bytes, layout: _Layout, padded: bool) -> pl.DataFrame:
     """Parse text as people type it, and name the row where it is ambiguous."""
     width = len(layout.header.cells)
-    lines = io.StringIO(text, newline="")
+    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", errors="replace", newline="")
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=padded, strict=True)
     rows: list[list[str]] = []
-    line = layout.first_lines + 1
+    line = layout.lines_through + 1
 
     def refusal(problem: str) -> SetupError:
         row = layout.header.position + 2 + len(rows)
@@ -144,7 +152,7 @@ def _parse_typed(path: Path, text: str, layout: _Layout, padded: bool) -> pl.Dat
                     f"Put double quotes around text that holds {layout.separator!r}, or name the extra column."
                 )
             rows.append(row)
-            line = layout.first_lines + reader.line_num + 1
+            line = layout.lines_through + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
             raise refusal(

@@ -24,23 +24,20 @@ _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 
 
 def read_excel(path: Path, data: bytes, is_known: grid.IsKnown, sheet: str | int | None) -> pl.DataFrame:
-    """Read the named sheet, or else the first visible one whose header has the most known names."""
+    """Read the named sheet, or else the visible one whose header has the most known names."""
     try:
         needs_formats = _inspect(path, data)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        headed = [
-            (header, page)
-            for page in map(workbook.get_sheet_by_name, _sheet_names(path, workbook, sheet))
-            if (header := grid.find_header(_rows(page, grid.HEADER_SEARCH_ROWS), is_known))
+        pages = [
+            workbook.get_sheet_by_name(name, load_merged_cells=True)
+            for name in _sheet_names(path, workbook, sheet)
         ]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise SetupError(
             f"{path} is not a readable Excel workbook ({error}). "
             "Open it in Excel, remove any password or protecting label, and save it as .xlsx."
         ) from error
-    if not headed:
-        raise SetupError(f"{path} is empty. It needs a row of column names, then one row per record.")
-    header, page = max(headed, key=lambda pair: pair[0].known)
+    header, page = _best_sheet(path, pages, is_known)
     rows = _rows(page)
     if needs_formats:
         _restore_as_typed(rows, data, page.name)
@@ -100,7 +97,9 @@ def _inspect(path: Path, data: bytes) -> bool:
                 needs_formats |= bool(_TELLING_STYLE.search(archive.read(name)))
             elif "worksheets/" in name and name.endswith(".xml"):
                 xml = archive.read(name)
-                check_size(path, *_extent(xml))
+                # A sheet that ends at column Z is within the limits, however long it is.
+                if re.search(rb' r="[A-Z]{2}', xml):
+                    check_size(path, *_extent(xml))
                 needs_formats |= bool(_UNCALCULATED.search(xml))
     return needs_formats
 
@@ -127,6 +126,30 @@ def _sheet_names(path: Path, workbook: CalamineWorkbook, sheet: str | int | None
             f"{path} has no sheet {sheet!r}. Set sheet= to one of {names}, or to a position from 0."
         )
     return chosen
+
+
+def _best_sheet(
+    path: Path, pages: list[CalamineSheet], is_known: grid.IsKnown
+) -> tuple[grid.Header, CalamineSheet]:
+    headed = [
+        (header, page)
+        for page in pages
+        if (header := grid.find_header(_rows(page, grid.HEADER_SEARCH_ROWS), is_known))
+    ]
+    if not headed:
+        raise SetupError(f"{path} is empty. It needs a row of column names, then one row per record.")
+    # A sheet that holds only a header, such as a template, gives way to one with rows.
+    ranks = [
+        (header.known > 0, (page.end or (0, 0))[0] > header.position, header.known) for header, page in headed
+    ]
+    best = [pair for pair, rank in zip(headed, ranks, strict=True) if rank == max(ranks)]
+    if len(best) > 1:
+        names = [page.name for _, page in best]
+        raise SetupError(
+            f"{path} has tables on the sheets {names}. "
+            f"Read it with sheet={names[0]!r}, or hide the other sheets."
+        )
+    return best[0]
 
 
 def _rows(page: CalamineSheet, count: int | None = None) -> list[list[str | None]]:

@@ -15,7 +15,7 @@ from evalkit.errors import SetupError
 from evalkit.frames import cell_text
 from evalkit.tables.grid import IsKnown
 from evalkit.tables.limits import MAX_NESTING, check_size
-from evalkit.tables.text import decode
+from evalkit.tables.text import as_utf8
 
 _GAP = re.compile(r"(?:\s+|//[^\r\n]*)*")
 _CONTAINERS = frozenset({list, dict})
@@ -34,7 +34,7 @@ class _Written(float):
 
 def read_json(path: Path, data: bytes, is_known: IsKnown) -> pl.DataFrame:
     """Read a list of records, one record a line, or an object that holds the records or their columns."""
-    values = _parse(path, decode(data, path))
+    values = _parse(path, as_utf8(data, path).decode(errors="replace"))
     records = _find_records(values[0], is_known) if len(values) == 1 else values
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
@@ -78,6 +78,8 @@ def as_written(value: object) -> str | None:
             return None if math.isnan(value) else str(value).removesuffix(".0")
         case datetime() if value.time() == time() and value.tzinfo is None:
             return str(value.date())
+        case time() if not value.second and not value.microsecond:
+            return value.isoformat("minutes")
         case bytes():
             return value.decode(errors="replace")
     return cell_text(value)
@@ -85,7 +87,9 @@ def as_written(value: object) -> str | None:
 
 def _parse(path: Path, text: str) -> list[Any]:
     """Every JSON value in the text, so that JSON and JSON Lines open under either extension."""
-    decoder = json.JSONDecoder(parse_float=_Written, strict=False)
+    decoder = json.JSONDecoder(
+        parse_float=_Written, parse_constant={"Infinity": math.inf, "-Infinity": -math.inf}.get, strict=False
+    )
     values, position = [], 0
     try:
         while (gap := _GAP.match(text, position)) and gap.end() < len(text):
@@ -114,8 +118,12 @@ def _find_records(document: Any, is_known: IsKnown) -> list[Any]:
     own_names = sum(map(is_known, document))
     if wrapped and (best := max(wrapped, key=lambda pair: pair[0]))[0] >= own_names:
         return best[1]
-    # Whole columns: lists of equal length, or pandas' default of one object per column, keyed by row.
+    # The shapes that pandas writes: split, one object per row, one object per column, one list per column.
+    if document.keys() - {"index"} == {"columns", "data"}:
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]
     columns = list(document.values())
+    if not own_names and columns and isinstance(columns[0], dict) and any(map(is_known, columns[0])):
+        return columns
     if columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
         return [{name: column[row] for name, column in document.items()} for row in columns[0]]
     if columns and all(
@@ -143,7 +151,11 @@ def _column(path: Path, name: str, values: list[Any]) -> pl.Series:
                 .item()
                 .alias(name)
             )
-    if kinds == {_Written} and None in values and all(not value or value.is_integer() for value in values):
+    if (
+        kinds == {_Written}
+        and None in values
+        and all(not value or value.text.endswith(".0") for value in values)
+    ):
         # pandas writes an integer column that has a gap as 42.0.
         values = [None if value is None else int(value) for value in values]
     return _texts(name, values if kinds <= {str} else [as_written(value) for value in values])

@@ -1,5 +1,6 @@
 """Text files as editors and spreadsheets save them."""
 
+import codecs
 import re
 import tomllib
 from pathlib import Path
@@ -10,9 +11,10 @@ import chardet
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 
+_UTF8 = ("ascii", "utf-8", "utf-8-sig")
 # What Excel and Notepad write. Every further candidate makes a short Western file likelier to be misjudged.
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1250 cp1251 cp932 cp949 gb18030".split()  # noqa: SIM905
-_CODE_FENCE = re.compile(r"```\w*(?=[\r\n])(.*[\r\n])```\s*", re.DOTALL)
+_ENCODINGS = (*_UTF8, "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1251", "cp932", "cp949", "gb18030")
+_CODE_FENCE = re.compile(rb"```\w*(?=[\r\n])(.*[\r\n])```\s*", re.DOTALL)
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -26,19 +28,22 @@ def read_bytes(path: PathLike) -> bytes:
         ) from error
 
 
-def decode(data: bytes, path: PathLike) -> str:
-    """The text of a file, without its byte-order mark or the code fence of text pasted from a chat."""
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+def as_utf8(data: bytes, path: PathLike) -> bytes:
+    """A file's text as UTF-8, without a byte-order mark or the code fence of text pasted from a chat."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
     try:
-        text = data.decode(encoding or "utf-8")
+        if encoding not in _UTF8:
+            data = data.decode(encoding).encode()
     except UnicodeError as error:
         raise SetupError(f"{path} is not readable as text ({error}). Save it as UTF-8.") from error
-    return fenced[1] if (fenced := _CODE_FENCE.fullmatch(text)) else text
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return fenced[1] if (fenced := _CODE_FENCE.fullmatch(data)) else data
 
 
 def read_text(path: PathLike) -> str:
     """Read a text file in any usual encoding. Lines end in `\\n`."""
-    return re.sub(r"\r\n?", "\n", decode(read_bytes(path), path))
+    return re.sub(r"\r\n?", "\n", as_utf8(read_bytes(path), path).decode(errors="replace"))
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -1,0 +1,87 @@
+"""Written tables come back as they were, and are safe to open in a spreadsheet."""
+
+import csv
+import json
+
+import openpyxl
+import polars as pl
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from evalkit.errors import SetupError
+from evalkit.tables import read_table, write_table
+
+FORMATS = ["xlsx", "csv", "tsv", "jsonl", "json", "parquet"]
+PIECES = ["=", "+", "-", "@", "'", '"', ",", ";", "\t", "\r", "\n", " ", "1", "_x0041_", "<r>", "</r>", "&"]
+texts = st.none() | st.text(min_size=1) | st.lists(st.sampled_from(PIECES), min_size=1).map("".join)
+
+
+def round_trip(frame, path):
+    write_table(frame, path)
+    return read_table(path, is_known=lambda name: name == "id")
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@settings(max_examples=40)
+@given(cells=st.lists(texts, min_size=1, max_size=12))
+@example(cells=["007", "NA", "1.10", "=1+1", "'=1", "-5", "'-5", "\x1b[0m\0", "<r>&</r>", "_x0041_"])
+def test_text_round_trips(tmp_path_factory, suffix, cells):
+    frame = pl.DataFrame({"id": map(str, range(len(cells))), "=text": pl.Series(cells, dtype=pl.String)})
+    assert round_trip(frame, tmp_path_factory.getbasetemp() / f"table.{suffix}").rows() == frame.rows()
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_typed_columns_round_trip_as_text(tmp_path, suffix):
+    frame = pl.DataFrame(
+        {
+            "id": [2**60 + 1, -2],
+            "score": [0.25, float("nan")],
+            "ok": [True, False],
+            "status": pl.Series(["pass", None], dtype=pl.Enum(["pass"])),
+            "chat": [[{"role": "user"}], None],
+            "keywords": [["a, b", "é"], []],
+        }
+    )
+    back = round_trip(frame, tmp_path / f"table.{suffix}")
+    assert back[:, :4].rows() == [(str(2**60 + 1), "0.25", "true", "pass"), ("-2", None, "false", None)]
+    assert json.loads(back["chat"][0]) == [{"role": "user"}]
+    lists = (
+        back["keywords"].str.json_decode(pl.List(pl.String)) if suffix in FORMATS[:3] else back["keywords"]
+    )
+    assert lists.to_list() == [["a, b", "é"], []]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv", "json", "parquet"])
+def test_no_rows(tmp_path, suffix):
+    assert round_trip(pl.DataFrame(schema={"id": pl.String}), tmp_path / f"table.{suffix}").height == 0
+
+
+def test_no_cell_is_a_formula(tmp_path):
+    frame = pl.DataFrame({"id": ["=1+1", "@SUM(A1)", "+A1", "- a", "{=A1}", "https://example.org", "-5"]})
+    write_table(frame, tmp_path / "table.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "table.xlsx").active["A"][1:]
+    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [
+        (t, "s", None) for t in frame["id"]
+    ]
+    write_table(frame, tmp_path / "table.csv")
+    with (tmp_path / "table.csv").open(encoding="utf-8-sig") as file:
+        assert [row["id"][0] for row in csv.DictReader(file)] == ["'", "'", "'", "'", "{", "h", "-"]
+
+
+@pytest.mark.parametrize("text", ["ab " * 30_000, "😀" * 20_000, "x" * 32_767], ids=["long", "emoji", "fits"])
+def test_text_too_long_for_an_excel_cell_goes_on_in_the_next(tmp_path, text):
+    frame = pl.DataFrame({"id": ["a", "b", "c"], "context": [text, "short", None], "last": "z"})
+    assert round_trip(frame, tmp_path / "table.xlsx").equals(frame)
+    cells = [cell.value or "" for cell in openpyxl.load_workbook(tmp_path / "table.xlsx").active[2]]
+    assert max(len(cell.encode("utf-16-le")) // 2 for cell in cells) <= 32_767
+
+
+def test_a_refused_table_leaves_the_earlier_file(tmp_path):
+    path = tmp_path / "table.xlsx"
+    path.write_text("earlier")
+    with pytest.raises(SetupError, match=r"1,048,576 rows.*\.csv"):
+        write_table(pl.DataFrame({"id": pl.int_range(2**20, eager=True)}), path)
+    with pytest.raises(SetupError, match=r"\.xlsx, \.csv"):
+        write_table(pl.DataFrame({"id": [1]}), tmp_path / "table.doc")
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("table.xlsx", "earlier")]
