@@ -101,3 +101,16 @@ def _jsonable(value: Any) -> object:
     if isinstance(value, set):
         return sorted(value, key=str)
     return value.model_dump() if hasattr(value, "model_dump") else str(value)
+
+
+def result_series(result: Any, frame: pl.DataFrame) -> pl.Series:
+    """What a user's function made of `frame`, as one column in the frame's order."""
+    if isinstance(result, pl.Expr):
+        return frame.with_columns(result.alias("result"))["result"]
+    if isinstance(result, pl.Series):
+        return result
+    import pandas as pd
+
+    column = result if isinstance(result, pd.Series) else pd.Series(result)
+    is_reordered = len(column) == frame.height and column.index.dtype.kind == "i"
+    return to_series(column.sort_index(kind="stable") if is_reordered else column)

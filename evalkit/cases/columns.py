@@ -119,7 +119,7 @@ def rename_columns(frame: pl.DataFrame, columns: Mapping[str, str] | None = None
         header_key(h) == "passingscore" and names[h] == "threshold" for h in names
     ):
         # Copilot Studio writes every passing score as 0-100, also where the method's scale is 0-1.
-        share = (as_number(renamed["threshold"]) / 100).cast(pl.String)
+        share = (as_number(renamed["threshold"]) / 100).round(10).cast(pl.String)
         is_cosine = spelling_key("test_type") == "textsimilarity"
         as_written = pl.col("threshold").cast(pl.String)
         renamed = renamed.with_columns(threshold=pl.when(is_cosine).then(share).otherwise(as_written))

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import polars as pl
@@ -22,11 +22,17 @@ _BREAK = "\x1f"
 
 
 def as_items(cells: pl.Series) -> pl.Series:
-    """Cells as lists of short items, such as keywords. A blank cell is null and `[]` is empty."""
+    """Cells as lists of short, trimmed items, such as keywords. A blank cell is null and `[]` is empty."""
     if cells.dtype.is_nested() and not _holds_objects(cells):
-        return _as_texts(cells)
-    text = as_text(cells)
-    return _where(text.str.contains(_SAVED_LIST), _saved(text, _SAVED_LIST), _typed(text))
+        lists = _as_texts(cells)
+    else:
+        text = as_text(cells)
+        lists = _where(text.str.contains(_SAVED_LIST), _saved(text, _SAVED_LIST), _typed(text))
+    items = lists.explode(empty_as_null=False)
+    sizes = items.str.len_bytes()
+    if not items.has_nulls() and ((items.str.strip_chars().str.len_bytes() == sizes) & (sizes > 0)).all():
+        return lists
+    return lists.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
 
 
 def as_passages(cells: pl.Series) -> pl.Series:
@@ -34,22 +40,21 @@ def as_passages(cells: pl.Series) -> pl.Series:
     if _holds_objects(cells):
         return _saved(as_text(cells), "")
     if cells.dtype.is_nested():
-        return _as_texts(cells)
+        return _as_texts(cells).list.filter(pl.element().str.contains(r"\S"))
     text = as_text(cells)
-    whole = text.reshape((-1, 1)).arr.to_list() if len(text) else text.cast(TEXTS)
-    whole = _where(text.is_null(), pl.Series([None], dtype=TEXTS), whole) if text.has_nulls() else whole
+    whole = pl.when(pl.first().str.contains(r"\S")).then(pl.concat_list(pl.first()))
+    lists = text.to_frame().select(whole).to_series()
     if not text.str.starts_with("[").any():
-        return whole
-    return _where(text.str.contains(_QUOTED_LIST), _saved(text, _QUOTED_LIST), whole)
+        return lists
+    return _where(text.str.contains(_QUOTED_LIST), as_passages(_saved(text, _QUOTED_LIST)), lists)
 
 
 def as_tools(cells: pl.Series) -> pl.Series:
     """Cells as lists of tool calls, each in the form of `tool_call`."""
-    tools = as_items(cells).list.eval(pl.element().str.strip_chars().filter(pl.element().str.contains(r"\S")))
+    tools = as_items(cells)
     items = tools.explode(empty_as_null=False)
-    calls = {
-        call: tool_call(literal(call) or call) for call in items.filter(items.str.starts_with("{")).unique()
-    }
+    with_arguments = items.filter(items.str.starts_with("{")).unique()
+    calls = {call: tool_call(literal(call) or call) for call in with_arguments}
     return tools.list.eval(pl.element().replace(calls)) if calls else tools
 
 
@@ -116,8 +121,7 @@ def _typed(text: pl.Series) -> pl.Series:
     by_comma = guarded.str.replace_all("[,，、]", ";").str.replace_all(_BREAK, ",", literal=True)
     by_line = cell.str.replace_all(r"(?m)^[-*•] |[；\r\n]", ";")
     items = pl.when(cell.str.contains("[;；\r\n]")).then(by_line).otherwise(by_comma).str.split(";")
-    trimmed = items.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
-    return text.to_frame().select(trimmed.alias(text.name)).to_series()
+    return text.to_frame().select(items.alias(text.name)).to_series()
 
 
 def _saved(text: pl.Series, pattern: str) -> pl.Series:
@@ -146,3 +150,11 @@ def _parse(cell: str) -> list[str]:
             value = _typed(pl.Series([inner])).to_list()[0] or []
     items = value if isinstance(value, list | tuple | set) else [value]
     return [cell_text(item) for item in items if item is not None]
+
+
+def typed_items(items: object) -> tuple[str, ...]:
+    """A list given once on a method, read like a cell: as a list, or as text such as `a; b`."""
+    if items is None:
+        return ()
+    listed = list(items) if isinstance(items, Iterable) and not isinstance(items, str | Mapping) else items
+    return tuple(as_items(pl.Series([cell_text(listed)])).to_list()[0] or ()) if listed else ()

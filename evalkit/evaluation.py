@@ -1,0 +1,197 @@
+"""Scoring a test set."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from evalkit.assignment import Assignment, assign
+from evalkit.cases.identity import with_ids
+from evalkit.errors import SetupError
+from evalkit.files import PathLike
+from evalkit.frames import Kind, from_polars, kind_of
+from evalkit.judges.base import Judge, Usage
+from evalkit.measuring import check_columns, triage, with_history
+from evalkit.methods import Method, Rubric
+from evalkit.methods.base import Scoring
+from evalkit.results import Results
+from evalkit.run import Origin, Run
+from evalkit.sources import InMemory, Source, source_for
+from evalkit.storage import RunWriter
+from evalkit.suite import Suite
+from evalkit.summary import counted
+
+Methods = Method | Suite | PathLike | Sequence[Method | Suite | PathLike]
+
+
+def evaluate(
+    cases: Any,
+    methods: Methods | None = None,
+    *,
+    judge: Judge | None = None,
+    rubrics: Sequence[Rubric] = (),
+    columns: Mapping[str, str] | None = None,
+    save_to: PathLike | None = None,
+) -> Results:
+    """Score a test set's responses.
+
+    Args:
+        cases: A pandas, polars or Dask DataFrame, or the path of a CSV, Excel, JSON or Parquet file.
+        methods: Methods that score every case, a `Suite`, or a suite file. With none, each case runs
+            its `rubric`, else its `test_type`, else its `validation_instructions`, else General quality.
+        judge: An `LLMJudge` or a `CascadeJudge`. By default a `LocalJudge`, on this machine.
+        rubrics: The rubrics that cases name in their `rubric` column.
+        columns: Headers that evalkit does not recognise, as {"my header": "response"}.
+        save_to: A folder to save the run in. A Parquet file or a polars LazyFrame is then scored in
+            batches, so it may be larger than memory.
+
+    Bad set-up raises `SetupError` before any model call. A bad row gets `invalid` or `error`.
+    """
+    source = source_for(cases, columns, in_batches=save_to is not None)
+    assignments, judge = _set_up(source, methods, rubrics, judge)
+    chosen = [assignment.method for assignment in assignments]
+    origin = Origin(
+        judge and judge.name, per_case=tuple(a.method.name for a in assignments if a.chosen_by_cases)
+    )
+    parts = source.scored(assignments, Scoring(judge, kind_of(cases), source.headers))
+
+    if save_to is None:
+        (part,) = parts
+        run = Run(part.cases, part.measured, replace(origin, usage=part.usage))
+        return Results(run, chosen, kind_of(cases))
+    with RunWriter(save_to, chosen) as writer:
+        for part in parts:
+            writer.add(part.cases, part.measured)
+            origin = replace(origin, usage=origin.usage + part.usage)
+        writer.finish(origin)
+    return Results(Results.load(save_to).run, chosen, kind_of(cases))
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """What a run would do: at most `calls` judge calls, with `cached` replies reused."""
+
+    _table: pl.DataFrame
+    _invalid: pl.DataFrame
+    _kind: Kind
+
+    @property
+    def calls(self) -> int:
+        """The most paid calls that the run would make, retries aside."""
+        return int(self._table["calls"].sum())
+
+    @property
+    def cached(self) -> int:
+        """How many replies the cache already holds."""
+        return int(self._table["cached"].sum())
+
+    @property
+    def table(self) -> Any:
+        """A row per method: `method, scored, invalid, errors, skipped, calls, cached`."""
+        return from_polars(self._table, self._kind)
+
+    @property
+    def invalid(self) -> Any:
+        """The cases that lack what a method needs: `id, method, reason`."""
+        return from_polars(self._invalid, self._kind)
+
+    def __repr__(self) -> str:
+        lines = [f"The run would make at most {counted(self.calls, 'judge call')} and reuse {self.cached:,}."]
+        for row in self._table.iter_rows(named=True):
+            lines.append(
+                f"{row.pop('method')}: " + ", ".join(f"{n:,} {what}" for what, n in row.items() if n)
+            )
+        return "\n".join(lines)
+
+
+def dry_run(
+    cases: Any,
+    methods: Methods | None = None,
+    *,
+    judge: Judge | None = None,
+    rubrics: Sequence[Rubric] = (),
+    columns: Mapping[str, str] | None = None,
+) -> Plan:
+    """Check the set-up of `evaluate` and count its calls and invalid cases, without calling any model."""
+    source = InMemory(cases, columns)
+    assignments, judge = _set_up(source, methods, rubrics, judge)
+    prepared = with_history(with_ids(source.cases), assignments)
+    rows, invalid = [], []
+    for assignment in assignments:
+        name = assignment.method.name
+        seen, settled = triage(prepared, assignment)
+        cost = (
+            assignment.method.estimate(seen.filter(settled["reason"].is_null()), judge) if judge else Usage()
+        )
+        unscored = settled["unscored"]
+        counts = [
+            unscored.null_count(),
+            *((unscored == status).sum() for status in ("invalid", "error", "skipped")),
+        ]
+        rows.append((name, *counts, cost.calls, cost.cached))
+        lacking = settled.with_columns(prepared["id"], method=pl.lit(name)).filter(unscored="invalid")
+        invalid.append(lacking.select("id", "method", "reason"))
+    headings = ["method", "scored", "invalid", "errors", "skipped", "calls", "cached"]
+    return Plan(pl.DataFrame(rows, headings, orient="row"), pl.concat(invalid), kind_of(cases))
+
+
+def _set_up(
+    source: Source, methods: Methods | None, rubrics: Sequence[Rubric], judge: Judge | None
+) -> tuple[list[Assignment], Judge | None]:
+    """Check everything that can be checked for free. The judge comes back only if it has work to do."""
+    assignments = assign(source.set_ups, _as_suite(methods, rubrics))
+    for assignment in assignments:
+        check_columns(assignment, source.columns)
+    if judge is not None and not isinstance(judge, Judge):
+        raise SetupError(
+            f"judge must be a judge, such as LLMJudge('my-model'); received a {type(judge).__name__}."
+        )
+    tasks = [task for assignment in assignments if (task := assignment.method.task)]
+    if not tasks:
+        return assignments, None
+    if judge is None:
+        from evalkit.judges.local import LocalJudge
+
+        judge = LocalJudge()
+    for task in tasks:
+        judge.check(task)
+    return assignments, judge
+
+
+def _as_suite(methods: Methods | None, rubrics: Sequence[Rubric]) -> Suite:
+    every: list[Method] = []
+    per_case: list[Method] = []
+    named = _listed(rubrics)
+    for rubric in named:
+        if not isinstance(rubric, Rubric):
+            raise SetupError(
+                f"rubrics must hold rubrics; received {rubric!r}. Open a file with Rubric.load(path)."
+            )
+    for item in _listed(methods):
+        given = Suite.load(item) if isinstance(item, str | os.PathLike) and _is_file_name(item) else item
+        if isinstance(given, Suite):
+            every += given.methods
+            named += [rubric for rubric in given.rubrics if rubric not in named]
+            per_case += given.per_case
+        elif isinstance(given, Method):
+            every.append(given)
+        else:
+            fix = (
+                f"Call it: {given.__name__}()"
+                if isinstance(given, type)
+                else "Pass, for example, [ExactMatch()]"
+            )
+            raise SetupError(f"methods must hold test methods or a .toml suite; received {given!r}. {fix}.")
+    return Suite(every, named, per_case)
+
+
+def _is_file_name(item: PathLike) -> bool:
+    return os.fspath(item).lower().endswith(".toml")
+
+
+def _listed(items: object) -> list[Any]:
+    if isinstance(items, Iterable) and not isinstance(items, str):
+        return list(items)
+    return [] if items is None else [items]

@@ -1,0 +1,170 @@
+"""The engine: it sets aside the rows that a method cannot score, and puts every result on its own row."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from evalkit.assignment import Assignment, set_up, with_expectations
+from evalkit.cases.columns import ALIASES
+from evalkit.cases.conversations import history
+from evalkit.errors import SetupError
+from evalkit.methods import Check, Method
+from evalkit.methods.base import Scoring
+
+STATUS = pl.Enum(["pass", "fail", "invalid", "error", "skipped"])
+
+# What is stored for each case and method, before any columns of the method's own. `unscored` is the
+# status of a row with no verdict, `verdict` stands whatever the rule, and `own_rule` is a case's own
+# threshold. Where `reason` is null, the method derives one.
+MEASURED = pl.Schema(
+    {
+        "unscored": STATUS,
+        "verdict": pl.Boolean,
+        "own_rule": pl.Float64,
+        "score": pl.Float64,
+        "label": pl.String,
+        "reason": pl.String,
+        "judge": pl.String,
+    }
+)
+# In these columns `[]` is a statement. In the others it gives a method nothing to work with.
+_MAY_BE_EMPTY = ("expected_tools", "tools_used")
+
+
+def as_measured(frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` with every column of `MEASURED`, null where it had none."""
+    known = (
+        (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in MEASURED.items()
+    )
+    return frame.with_columns(known).select(*MEASURED, pl.exclude(*MEASURED))
+
+
+def check_columns(assignment: Assignment, columns: list[str]) -> None:
+    """Refuse a method that needs a column which the cases do not have at all."""
+    method = assignment.method
+    for need in method.needs:
+        name = need.split("|")[0]
+        is_per_case = assignment.chosen_by_cases and name not in ("question", "response")
+        if need.endswith("?") or is_per_case or any(option in columns for option in need.split("|")):
+            continue
+        fix = "Get answers with run_agent(cases, agent)" if name == "response" else "Add it"
+        own = next((column for column in columns if column not in ALIASES), "my column")
+        raise SetupError(
+            f"{method.name} needs the column {name!r}, and the cases have only: {', '.join(columns)}. "
+            f"{fix}, or say which column it is, as in columns={{{own!r}: {name!r}}}."
+        )
+
+
+def triage(cases: pl.DataFrame, assignment: Assignment) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The cases as the method reads them, and a `MEASURED` row each, with no `reason` if it is still open."""
+    method = assignment.method
+    if assignment.chosen_by_cases:
+        cases = with_expectations(cases, method)
+    chosen = set_up(cases).with_columns(
+        applies=assignment.applies, own_rule=assignment.own_rule.cast(pl.Float64)
+    )
+
+    obstacles = [(~pl.lit(chosen["applies"]), "skipped", pl.lit(assignment.why_skipped))]
+    if "error" in cases:
+        obstacles.append((pl.col("error").is_not_null(), "error", "The agent failed: " + pl.col("error")))
+    for need in method.needs:
+        name = need.split("|")[0].rstrip("?")
+        if name in cases or not need.endswith("?"):
+            obstacles.append((_lacks(cases, need.rstrip("?")), "invalid", pl.lit(f"The case has no {name}.")))
+    # No model is asked about an empty response. A text check can say more than that it is empty.
+    is_costly = "response" in method.needs and not method.is_text_check
+    is_empty = ~pl.col("response").str.contains(r"\S") if is_costly else pl.lit(False)
+
+    state = cases.with_columns(
+        unscored=pl.coalesce(pl.when(met).then(pl.lit(status, STATUS)) for met, status, _ in obstacles),
+        reason=pl.coalesce(pl.when(met).then(reason) for met, _, reason in obstacles),
+    ).with_columns(is_empty=is_empty & pl.col("unscored").is_null())
+    settled = state.select(
+        "unscored",
+        chosen["own_rule"],
+        verdict=pl.when("is_empty").then(False),
+        score=pl.when("is_empty").then(method.scale[0] if method.scale else None),
+        reason=pl.when("is_empty").then(pl.lit("The response is empty.")).otherwise("reason"),
+    )
+    return cases.with_columns(chosen["own_rule"]), as_measured(settled)
+
+
+def _lacks(cases: pl.DataFrame, need: str) -> pl.Expr:
+    def is_given(name: str) -> pl.Expr:
+        if name == "question":
+            return pl.col(name).str.contains(r"\S").fill_null(False)
+        if cases.schema[name] == pl.List and name not in _MAY_BE_EMPTY:
+            return (pl.col(name).list.len() > 0).fill_null(False)
+        return pl.col(name).is_not_null()
+
+    return ~pl.any_horizontal(pl.lit(False), *(is_given(name) for name in need.split("|") if name in cases))
+
+
+def with_history(cases: pl.DataFrame, assignments: list[Assignment]) -> pl.DataFrame:
+    """The cases with each turn's earlier turns, if a judge is going to read them."""
+    return cases.with_columns(history(cases)) if any(a.method.task for a in assignments) else cases
+
+
+def measure_all(
+    cases: pl.DataFrame, assignments: list[Assignment], scoring: Scoring
+) -> dict[str, pl.DataFrame]:
+    """Each method's measurements, a row per case."""
+    judged = with_history(cases, assignments)
+    measured: dict[str, pl.DataFrame] = {}
+    done: list[Assignment] = []
+    # What is free goes first, so that a faulty check or a missing model shows before any paid call.
+    for assignment in sorted(
+        assignments, key=lambda a: (a.method.task is not None, not isinstance(a.method, Check))
+    ):
+        method = assignment.method
+        twin = next((other.method for other in done if _share_measurements(assignment, other)), None)
+        if twin is None:
+            measured[method.name] = measure(
+                method, *triage(judged if method.task else cases, assignment), scoring
+            )
+        else:
+            measured[method.name] = measured[twin.name]
+        done.append(assignment)
+    return {assignment.method.name: measured[assignment.method.name] for assignment in assignments}
+
+
+def _share_measurements(one: Assignment, other: Assignment) -> bool:
+    return (
+        one.method.is_text_check
+        and one.method.measures_like(other.method)
+        and one.applies.meta.eq(other.applies)
+    )
+
+
+def remeasure(cases: pl.DataFrame, assignment: Assignment, before: pl.DataFrame) -> pl.DataFrame:
+    """A text check's measurements under other options, for the cases that it applied to `before`."""
+    applies = pl.lit(before["unscored"].ne_missing("skipped"))
+    again = replace(assignment, applies=applies, own_rule=pl.lit(before["own_rule"]))
+    return measure(assignment.method, *triage(cases, again), Scoring())
+
+
+def measure(method: Method, cases: pl.DataFrame, settled: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
+    """Score the rows that `triage` left open, and merge them with those that it settled."""
+    is_open = settled["reason"].is_null()
+    if not is_open.any():
+        return settled
+    scored = method.score(cases.filter(is_open), scoring)
+    for status in ("invalid", "error"):
+        if status in scored:
+            has = pl.col(status).is_not_null()
+            why = pl.col(status) if status == "invalid" else "The judge failed: " + pl.col(status)
+            scored = (
+                as_measured(scored)
+                .with_columns(
+                    unscored=pl.when(has).then(pl.lit(status, STATUS)).otherwise("unscored"),
+                    reason=pl.when(has).then(why).otherwise("reason"),
+                )
+                .drop(status)
+            )
+    if "reason" in scored:
+        scored = scored.with_columns(pl.col("reason").replace("", None))
+    if not is_open.all():
+        scored = scored.select(pl.all().gather((is_open.cum_sum().cast(pl.Int64) - 1).set(~is_open, None)))
+    merged = as_measured(scored)
+    return merged.with_columns(pl.coalesce(settled[name], name).alias(name) for name in MEASURED)

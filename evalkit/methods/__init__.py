@@ -1,0 +1,29 @@
+"""The test methods. Each is a frozen dataclass in a file of its own; `base.Method` shows the shape."""
+
+from evalkit.methods.base import Method
+from evalkit.methods.check import Check
+from evalkit.methods.compare_meaning import CompareMeaning
+from evalkit.methods.custom import Custom
+from evalkit.methods.exact_match import ExactMatch
+from evalkit.methods.general_quality import GeneralQuality
+from evalkit.methods.keyword_match import KeywordMatch
+from evalkit.methods.response_match import ResponseMatch
+from evalkit.methods.rubric import Rubric
+from evalkit.methods.text_similarity import TextSimilarity
+from evalkit.methods.tool_use import ToolUse
+from evalkit.methods.validation_instructions import ValidationInstructions
+
+__all__ = [
+    "Check",
+    "CompareMeaning",
+    "Custom",
+    "ExactMatch",
+    "GeneralQuality",
+    "KeywordMatch",
+    "Method",
+    "ResponseMatch",
+    "Rubric",
+    "TextSimilarity",
+    "ToolUse",
+    "ValidationInstructions",
+]

@@ -1,0 +1,55 @@
+"""Compare meaning."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from evalkit.judges.tasks import MeaningTask
+from evalkit.methods.base import Method, Scoring, number
+
+
+@dataclass(frozen=True)
+class CompareMeaning(Method):
+    """A judge's score, 0-100, of how well the response carries the meaning of `expected_response`.
+
+    100 is the same meaning, 75 mostly the same, 50 some shared, 25 mostly different and 0 different.
+
+    Args:
+        threshold: The lowest score that passes.
+    """
+
+    threshold: float = 50
+    name: str = field(default="compare_meaning", kw_only=True)
+
+    rule = "threshold"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_on_scale("threshold")
+        # 0.7 is on the scale, but would pass nearly everything, and is never what was meant.
+        self._require(
+            "threshold", not 0 < self.threshold < 1, "on the 0-100 scale, such as 70, and not a share"
+        )
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("question", "response", "expected_response")
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return (0, 100)
+
+    @property
+    def task(self) -> MeaningTask:
+        return MeaningTask()
+
+    def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
+        return scoring.ask(self.task, cases)
+
+    def passes(self) -> pl.Expr:
+        return pl.col("score") >= self._limit(self.threshold)
+
+    def reason(self) -> pl.Expr:
+        return pl.format(
+            "The meaning matches the expected response to {} of 100.", number(pl.col("score"), 1)
+        )

@@ -1,0 +1,133 @@
+"""Rubrics in testing mode."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import polars as pl
+
+from evalkit.cases.cells import as_grade
+from evalkit.errors import SetupError
+from evalkit.files import PathLike
+from evalkit.judges.base import Judge, Usage
+from evalkit.judges.tasks import Example, GradeTask
+from evalkit.methods.base import Method, Scoring, number, sentences
+from evalkit.methods.examples import checked_examples
+from evalkit.methods.specs import built, options_of, read_versioned, write_versioned
+
+GRADE_NAMES = {5: "Exemplary", 4: "Strong", 3: "Acceptable", 2: "Weak", 1: "Needs improvement"}
+
+
+@dataclass(frozen=True)
+class Rubric(Method):
+    """A judge grades each response from 1 to 5 by your description of each grade.
+
+    Args:
+        name: The rubric's name, in results and in a case's `rubric` column.
+        description: What a good answer does.
+        grades: A text for each of the grades 5 to 1.
+        passing_grade: The lowest grade that passes; a case's own `passing_grade` wins. 5 suits critical
+            communication, 4 most business use, 3 internal tools.
+        notes: The rubric's purpose, for people. The judge does not see it.
+        examples: Graded answers. With enough of them the local judge learns the rubric.
+        reasons: Whether the judge explains its grades, which costs more: False, True or "failures".
+        regrade: Corrects a judge that is too strict or lenient, as {judge's grade: grade to give}.
+        version: Counted up by `refine`.
+    """
+
+    name: str = field()
+    description: str
+    grades: Mapping[int, str]
+    passing_grade: int = 5
+    notes: str = ""
+    examples: Sequence[Example] = field(default=(), repr=False)
+    reasons: bool | Literal["failures"] = False
+    regrade: Mapping[int, int] = field(default_factory=dict)
+    version: int = 1
+
+    rule = "passing_grade"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_written = isinstance(self.description, str) and bool(self.description.strip())
+        self._require("description", is_written, "text that says what a good answer does")
+        self._require("reasons", self.reasons in (True, False, "failures"), 'False, True or "failures"')
+
+        passing = _grade(self.passing_grade)
+        self._require("passing_grade", passing is not None, "a whole grade on the 1-5 scale")
+        self._set("passing_grade", passing)
+
+        texts = (
+            {_grade(g): text for g, text in self.grades.items()} if isinstance(self.grades, Mapping) else {}
+        )
+        is_whole = set(texts) == set(GRADE_NAMES) and all(
+            isinstance(t, str) and t.strip() for t in texts.values()
+        )
+        self._require("grades", is_whole, "a mapping with a text for each of the grades 5, 4, 3, 2 and 1")
+        self._set("grades", {grade: texts[grade] for grade in GRADE_NAMES})
+
+        regrade = {_grade(given): _grade(meant) for given, meant in self.regrade.items()}
+        self._require("regrade", None not in (*regrade, *regrade.values()), "a mapping between grades of 1-5")
+        self._set("regrade", regrade)
+        self._set("examples", checked_examples(f"Rubric {self.name!r}", self.examples, GRADE_NAMES))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a rubric from a TOML file."""
+        return built(cls, read_versioned(path), str(path))
+
+    def save(self, path: PathLike) -> None:
+        """Write the rubric as a TOML file that reads well in a diff."""
+        write_versioned(options_of(self), path)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("question", "response")
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return (1, 5)
+
+    @property
+    def task(self) -> GradeTask:
+        return GradeTask(self.name, self.description, self.grades, tuple(self.examples), self.reasons is True)
+
+    def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
+        graded = self._graded(scoring.ask(self.task, cases))
+        if self.reasons != "failures":
+            return graded
+        failed = graded.with_columns(cases["own_rule"]).select(~self.passes()).to_series().arg_true()
+        if failed.is_empty():
+            return graded
+        # Asking for a rationale can change a grade, so the first one stands.
+        again = self._graded(scoring.ask(replace(self.task, explain=True), cases[failed]))
+        changed = pl.when(pl.col("score") != graded["score"].gather(failed))
+        note = changed.then(pl.format("(Asked to explain, the judge gave {}.)", number(pl.col("score"))))
+        reasons = again.select(sentences(pl.col("reason"), note)).to_series()
+        return graded.with_columns(graded["reason"].scatter(failed, reasons))
+
+    def estimate(self, cases: pl.DataFrame, judge: Judge) -> Usage:
+        explanations = (
+            replace(self, reasons=True).estimate(cases, judge) if self.reasons == "failures" else Usage()
+        )
+        return super().estimate(cases, judge) + explanations
+
+    def _graded(self, verdicts: pl.DataFrame) -> pl.DataFrame:
+        grade = pl.col("grade").replace(self.regrade) if self.regrade else pl.col("grade")
+        label = grade.replace_strict(GRADE_NAMES, default=None)
+        return verdicts.select(pl.exclude("grade"), score=grade.cast(pl.Float64), label=label)
+
+    def passes(self) -> pl.Expr:
+        return pl.col("score") >= self._limit(self.passing_grade)
+
+    def reason(self) -> pl.Expr:
+        grade = pl.col("score").cast(pl.Int64)
+        return pl.format("Grade {} ({}): {}", grade, "label", grade.replace_strict(self.grades, default=None))
+
+
+def _grade(value: object) -> int | None:
+    try:
+        grade: int | None = as_grade(pl.Series([str(value)]))[0]
+    except SetupError:
+        return None
+    return grade

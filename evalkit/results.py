@@ -1,0 +1,289 @@
+"""The results of a run: measurements, and the verdicts that the current rules derive from them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, Self
+
+import polars as pl
+
+from evalkit.assignment import Assignment
+from evalkit.cases.columns import canonical_name, suggestion
+from evalkit.cases.prepare import as_shown
+from evalkit.errors import SetupError
+from evalkit.files import PathLike
+from evalkit.frames import Kind, from_polars
+from evalkit.judges.base import Usage
+from evalkit.measuring import remeasure
+from evalkit.methods import Method, Rubric
+from evalkit.run import Origin, Run
+from evalkit.storage import RunWriter, load_run
+from evalkit.suite import Suite
+from evalkit.summary import FIGURES, as_html, as_plain_text, counted, summarise, tally
+from evalkit.verdicts import explained, status
+
+_TABLE = ["method", "status", "score", "label", "reason", "details", "judge"]
+_CASE_TEXT = ("question", "response", "expected_response")
+
+
+class Results:
+    """Scores, verdicts and reasons, from `evaluate`, `Results.load` or `read_results`.
+
+    Look with `summary()`, `failures()`, `table` and `wide()`; re-decide with `with_rules()`; keep with
+    `save()` and `export()`; gate with `assert_passing()`. A `Results` never changes.
+    """
+
+    def __init__(self, run: Run, methods: Iterable[Method], kind: Kind = "pandas") -> None:
+        self.run = run
+        self.methods: Mapping[str, Method] = {method.name: method for method in methods}
+        self.kind = kind
+
+    @classmethod
+    def load(cls, path: PathLike, kind: Kind = "pandas") -> Self:
+        """Open a saved run, with no model and no key. `kind="polars"` gives polars tables."""
+        if kind not in ("pandas", "polars"):
+            raise SetupError(f'kind must be "pandas" or "polars"; received {kind!r}.')
+        return cls(*load_run(path), kind)
+
+    def save(self, path: PathLike) -> None:
+        """Write the run to a folder, replacing a run saved there and touching nothing else in it."""
+        with RunWriter(path, self.methods.values()) as writer:
+            writer.add(self.run.cases, self.run.measured)
+            writer.finish(self.origin)
+
+    def export(self, path: PathLike) -> None:
+        """Write a row per case, with each method's verdict and reason, as .xlsx, .csv, .jsonl or .parquet."""
+        from evalkit.tables import write_table
+
+        write_table(self.as_polars().wide(reasons=True), path)
+
+    @property
+    def origin(self) -> Origin:
+        """When the run was made, by which `judge`, and its `usage` of calls and tokens."""
+        return self.run.origin
+
+    @property
+    def suite(self) -> Suite:
+        """The methods and their current rules, for `evaluate` or `.save("suite.toml")`."""
+        chosen = [method for name, method in self.methods.items() if name in self.origin.per_case]
+        return Suite(
+            methods=[method for name, method in self.methods.items() if name not in self.origin.per_case],
+            rubrics=[method for method in chosen if isinstance(method, Rubric)],
+            per_case=[method for method in chosen if not isinstance(method, Rubric)],
+        )
+
+    @property
+    def cases(self) -> Any:
+        """The cases as they were read, with their ids. `evaluate` takes them again."""
+        return from_polars(as_shown(self.run.identified), self.kind)
+
+    @property
+    def table(self) -> Any:
+        """A row per case and method: `id, method, status, score, label, reason, details, judge`."""
+        return from_polars(self._long, self.kind)
+
+    @cached_property
+    def _long(self) -> pl.DataFrame:
+        return self._stacked(self.methods, None, ())
+
+    def wide(self, *, reasons: bool = False) -> Any:
+        """The cases, with each method's status under its name, and its `_score` or `_label` beside it."""
+        columns = []
+        for name, method in self.methods.items():
+            rows = self.explained(name) if reasons else self.verdicts(name)
+            is_labelled = method.scale is None and rows["label"].count() > 0
+            columns.append(rows["status"].cast(pl.String).alias(name))
+            for part in ("label" if is_labelled else "score", *(["reason"] if reasons else [])):
+                columns.append(rows[part].alias(f"{name}_{part}"))
+        cases = as_shown(self.run.identified)
+        displaced = {column.name: f"case_{column.name}" for column in columns if column.name in cases}
+        return from_polars(cases.rename(displaced).hstack(columns), self.kind)
+
+    def failures(self, method: str | None = None) -> Any:
+        """The rows of `table` that failed, for one method or all, beside the case's text."""
+        names = self.methods if method is None else [self.method(method).name]
+        failed = self._stacked(names, pl.col("status") == "fail", _CASE_TEXT)
+        return from_polars(as_shown(failed), self.kind)
+
+    def conversations(self) -> Any:
+        """A row per conversation and method. It passes when all its scored turns do.
+
+        A turn whose `critical` is false cannot fail it. An `error` on a turn leaves it undecided.
+        """
+        key = self._group_columns(["conversation_id", *(["repeat"] if "repeat" in self.run.columns else [])])
+        counts = pl.col("critical").fill_null(True) if "critical" in self.run.columns else pl.lit(True)
+        ranks = ["fail", "error", "pass", "invalid", "skipped"]
+        turn = pl.when(counts | ~pl.col("status").is_in(ranks[:2])).then("status").otherwise(pl.lit("pass"))
+        turns = self._stacked(self.methods, None, [*key, "critical"]).drop_nulls("conversation_id")
+        verdicts = turns.group_by(*key, "method", maintain_order=True).agg(
+            status=turn.cast(pl.Enum(ranks)).min().cast(pl.String),
+            turns=pl.len(),
+            failed=(pl.col("status") == "fail").sum(),
+        )
+        return from_polars(verdicts, self.kind)
+
+    def summary(self, by: str | Sequence[str] | None = None) -> Any:
+        """A row per method, and per value of the columns `by`: counts, pass rate, 95% interval, mean score.
+
+        The pass rate is over the cases that passed or failed. The interval is Wilson's, and treats a
+        conversation's turns, or a case's repeats, as one cluster.
+        """
+        names = self._group_columns([] if by is None else [by] if isinstance(by, str) else by)
+        cases = self.run.identified.lazy() if "id" in names else self.run.cases
+        keys = {name: f"by {position}" for position, name in enumerate(names)}
+        shown = as_shown(cases.select(names).collect()).rename(keys).get_columns() if names else []
+        shown += [] if self.run.clusters is None else [self.run.clusters]
+        tables = [
+            summarise(
+                self.run.measured[name].select(status(method), "score").with_columns(shown), [*keys.values()]
+            )
+            for name, method in self.methods.items()
+        ]
+        labelled = (
+            t.with_columns(method=pl.lit(n))
+            for n, t in zip(self.methods, pl.collect_all(tables), strict=True)
+        )
+        groups = (
+            pl.col(key).alias(f"case_{n}" if n in ("method", *FIGURES) else n) for n, key in keys.items()
+        )
+        return from_polars(pl.concat(labelled).select("method", *groups, *FIGURES), self.kind)
+
+    def with_rules(self, /, **rules: Any) -> "Results":
+        """New results under other rules, with no model call: `with_rules(compare_meaning=75)`.
+
+        A rule is a threshold, a mode, a passing grade, or the list of a custom test's labels that pass.
+        A case's own threshold or passing grade still wins. Text checks also take a mapping of any of
+        their options, as in `keyword_match={"mode": "any", "match": "substring"}`.
+        """
+        methods, run = dict(self.methods), self.run
+        for name, rule in rules.items():
+            before = self.method(name)
+            methods[name] = after = before.with_rule(rule)
+            if after.measures_like(before):
+                continue
+            measured = run.measured[name].collect()
+            if not after.is_text_check or self.origin.is_imported:
+                raise SetupError(
+                    f"{name} cannot take {rule!r} without being scored again, since only its rule is free "
+                    "to change. Use evaluate(results.cases, ...)."
+                )
+            assignment = Assignment(after, chosen_by_cases=name in self.origin.per_case)
+            again = remeasure(run.cases.collect(), assignment, measured)
+            run = replace(run, measured={**run.measured, name: again.lazy()})
+        return Results(run, methods.values(), self.kind)
+
+    def assert_passing(self, rate: float | Mapping[str, float] = 1.0) -> None:
+        """Raise AssertionError unless every method's pass rate is at least `rate`, with no errors.
+
+        A mapping of method to rate gates only those methods. Scoring nothing does not pass.
+        """
+        __tracebackhide__ = True
+        rates = dict(rate) if isinstance(rate, Mapping) else dict.fromkeys(self.methods, rate)
+        for name, least in rates.items():
+            self.method(name)
+            if not isinstance(least, Real) or not 0 <= float(least) <= 1:
+                raise SetupError(f"rate must be a share on the 0-1 scale, such as 0.9; received {least!r}.")
+        rows = [row for row in self._rows if row["method"] in rates]
+        problems = []
+        for row in [row for row in rows if row["skipped"] < self.run.size] or rows:
+            name, share = row["method"], row["pass_rate"]
+            if share is None:
+                problems.append(f"{name}: nothing was scored ({tally(row)})")
+            elif share < rates[name]:
+                problems.append(f"{name}: pass rate {share:.1%} is below {rates[name]:.1%} ({tally(row)})")
+            elif row["errors"]:
+                problems.append(f"{name}: {tally(row)}; errors fail the gate until those cases are run again")
+        if problems:
+            raise AssertionError("\n".join(["The results do not pass:", *problems]))
+
+    def method(self, name: str) -> Method:
+        """The method of that name, with its current rule."""
+        if not isinstance(name, str) or name not in self.methods:
+            raise SetupError(f"These results have no method {name!r}. {suggestion(str(name), self.methods)}")
+        return self.methods[name]
+
+    def as_polars(self) -> "Results":
+        """The same results, with polars tables."""
+        return self if self.kind == "polars" else Results(self.run, self.methods.values(), "polars")
+
+    def take(self, rows: Sequence[int] | pl.Series) -> "Results":
+        """The results of the cases at these positions."""
+        measured = {name: frame.collect()[rows].lazy() for name, frame in self.run.measured.items()}
+        return Results(
+            Run(self.run.identified[rows].lazy(), measured, self.origin), self.methods.values(), self.kind
+        )
+
+    def verdicts(self, method: str) -> pl.DataFrame:
+        """One method's `status` and measurements, a polars row per case. Quick, as it words no reasons."""
+        return (
+            self.run.measured[self.method(method).name].with_columns(status(self.methods[method])).collect()
+        )
+
+    def explained(self, method: str, rows: Sequence[int] | pl.Series | None = None) -> pl.DataFrame:
+        """One method's `status, score, label, reason, details, judge` in polars, for all cases or `rows`."""
+        cases, measured = self.run.cases.collect(), self.run.measured[self.method(method).name].collect()
+        if rows is not None:
+            cases, measured = cases[rows], measured[rows]
+        return explained(self.methods[method], cases, measured)
+
+    def _stacked(self, names: Iterable[str], where: pl.Expr | None, beside: Sequence[str]) -> pl.DataFrame:
+        """The methods' rows as one long table in the cases' order, with the case columns `beside`."""
+        cases = self.run.identified
+        key = ["id", *(["repeat"] if "repeat" in cases else [])]
+        extra = [name for name in beside if name in cases and name not in key]
+        tables = []
+        for name in names:
+            every = pl.int_range(cases.height, eager=True, dtype=pl.UInt32)
+            rows = None if where is None else self.verdicts(name).select(where).to_series().arg_true()
+            position = every if rows is None else rows
+            table = self.explained(name, rows).with_columns(row=position, method=pl.lit(name))
+            tables.append(table.hstack(cases.select(*key, *extra)[position]))
+        table = (
+            pl.concat(tables).sort("row", maintain_order=True).with_columns(pl.col("status").cast(pl.String))
+        )
+        return table.select("id", *_TABLE, *key[1:], *extra)
+
+    def _group_columns(self, by: Iterable[str]) -> list[str]:
+        known = list(dict.fromkeys(["id", *self.run.columns]))
+        names = [name if name in known else canonical_name(str(name)) or name for name in by]
+        if unknown := [name for name in names if name not in known]:
+            raise SetupError(f"The cases have no column {unknown[0]!r}. {suggestion(str(unknown[0]), known)}")
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        summary: pl.DataFrame = self.as_polars().summary()
+        return summary.to_dicts()
+
+    def _display(self) -> tuple[str, list[dict[str, Any]], list[str]]:
+        rows = [
+            row
+            | {"rule": method.rule_text, "judge": ", ".join(n.split("/")[-1] for n in self.run.judges[name])}
+            for row, (name, method) in zip(self._rows, self.methods.items(), strict=True)
+        ]
+        return f"Results for {counted(self.run.size, 'case')}", rows, self.notes()
+
+    def notes(self) -> list[str]:
+        """What a reader of the pass rates should also know, a sentence each."""
+        notes = []
+        for name, method in self.methods.items():
+            own = self.run.measured[name].select(
+                pl.col("own_rule").filter(pl.col("unscored").is_null()).count()
+            )
+            if count := own.collect().item():
+                notes.append(
+                    f"{name}: {counted(count, 'case')} with a threshold or passing grade of its own."
+                )
+            notes += [f"{name}: {note}" for note in method.notes(self.run.measured[name])]
+        if self.run.has_turns:
+            notes.append("Pass rates count turns; conversations() gives a verdict per conversation.")
+        if self.origin.usage != Usage():
+            notes.append(f"Judge: {self.origin.usage}.")
+        return notes
+
+    def __repr__(self) -> str:
+        return as_plain_text(*self._display())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._display())
