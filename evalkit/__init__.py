@@ -27,10 +27,14 @@ _HOMES = {
     "evaluate": "evaluation",
     "read_cases": "cases.reading",
     "write_cases": "cases.writing",
+    "read_results": "recorded",
     "LLMJudge": "judges.llm",
     "LocalJudge": "judges.local",
     "CascadeJudge": "judges.cascade",
     "run_agent": "agents",
+    "ChatAgent": "agents",
+    "CopilotStudioAgent": "agents",
+    "DirectLineAgent": "agents",
 }
 _PACKAGES = ("plot", "widgets")
 

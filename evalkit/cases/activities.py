@@ -41,7 +41,7 @@ def transcript_turns(activities: Iterable[Activity]) -> list[dict[str, Any]]:
         elif activity.get("type") == "message":
             # Submitting a card sends a value and no text.
             submitted = json.dumps(activity["value"], ensure_ascii=False) if activity.get("value") else ""
-            turns.append((activity.get("text") or submitted, []))
+            turns.append((_text(activity, "text") or submitted, []))
     # A transcript that holds only messages says nothing about tools, which is not the same as none.
     unknown = {} if traced else {"tools_used": None}
     return [{"question": question, **read_turn(answer), **unknown} for question, answer in turns]
@@ -58,6 +58,24 @@ def read_turn(activities: Sequence[Activity]) -> Turn:
         tools_used=_tools(activities),
         error=_error(activities, texts),
     )
+
+
+def is_working(activities: Sequence[Activity]) -> bool:
+    """Whether the agent shows that more is coming: it is typing, says so, or has a step under way."""
+    typing = more = step = False
+    for activity in activities:
+        if activity.get("type") == "typing":
+            typing = "final" not in _at(activity, "channelData", "streamType")
+        elif activity.get("type") == "message":
+            typing, more = False, activity.get("inputHint") == "ignoringInput"
+            step = step and activity.get("inputHint") != "expectingInput"
+        elif _kind(activity) in (
+            "DynamicPlanStepTriggered",
+            "DynamicPlanStepFinished",
+            "DynamicPlanFinished",
+        ):
+            step = _kind(activity) == "DynamicPlanStepTriggered"
+    return typing or more or step
 
 
 def _is_from_user(activity: Activity) -> bool:
@@ -79,8 +97,16 @@ def _at(value: Any, *path: str) -> Iterator[Any]:
         yield from _at(value.get(path[0]), *path[1:])
 
 
-def _kind(activity: Activity) -> str | None:
-    return activity.get("valueType") or activity.get("name")
+def _objects(value: Any, *path: str) -> list[Activity]:
+    return [found for found in _at(value, *path) if isinstance(found, Mapping)]
+
+
+def _text(value: Activity, key: str) -> str:
+    return found if isinstance(found := value.get(key), str) else ""
+
+
+def _kind(activity: Activity) -> str:
+    return _text(activity, "valueType") or _text(activity, "name")
 
 
 def _values(activities: Sequence[Activity], kind: str) -> list[Activity]:
@@ -93,50 +119,49 @@ def _distinct(texts: Iterable[Any]) -> list[str]:
 
 def _message_texts(message: Activity) -> Iterator[Any]:
     yield message.get("text")
-    for attachment in _at(message, "attachments"):
+    for attachment in _objects(message, "attachments"):
         if attachment.get("contentType") not in _SIGN_IN_CARDS:
             yield from _card_texts(attachment.get("content"))
 
 
 def _card_texts(card: Any) -> Iterator[Any]:
     """What a person reads on an adaptive or hero card, without its buttons."""
-    for part in _at(card):
-        if isinstance(part, Mapping):
-            yield from (part.get(key) for key in ("title", "subtitle", "text"))
-            yield from (f"{fact.get('title')} {fact.get('value')}" for fact in _at(part, "facts"))
-            for key in ("body", "columns", "rows", "cells", "items", "inlines"):
-                yield from _card_texts(part.get(key))
+    for part in _objects(card):
+        yield from (part.get(key) for key in ("title", "subtitle", "text"))
+        yield from (f"{fact.get('title')} {fact.get('value')}" for fact in _objects(part, "facts"))
+        for key in ("body", "columns", "rows", "cells", "items", "inlines"):
+            yield from _card_texts(part.get(key))
 
 
 def _passages(activities: Sequence[Activity]) -> Iterator[Any]:
     steps = _values(activities, "DynamicPlanStepFinished")
     yield from _at(steps, "observation", "search_result", "search_results", "Text")
-    for source in _at(list(activities), "entities", "citation", "appearance"):
+    for source in _objects(list(activities), "entities", "citation", "appearance"):
         yield source.get("text") or source.get("abstract")
 
 
 def _tools(activities: Sequence[Activity]) -> list[str]:
     """Tools and topics in the order of use: a name, or JSON with the name and the arguments."""
     display_names = {}
-    for tool in _at(_values(activities, "DynamicPlanReceived"), "toolDefinitions"):
-        schema, part = tool.get("schemaName"), tool.get("identifier")
-        display_names[f"MCP:{schema}:{part}" if part else schema] = tool.get("displayName")
+    for tool in _objects(_values(activities, "DynamicPlanReceived"), "toolDefinitions"):
+        schema, part = _text(tool, "schemaName"), _text(tool, "identifier")
+        display_names[f"MCP:{schema}:{part}" if part else schema] = _text(tool, "displayName")
     arguments = {
-        step.get("stepId") or step.get("taskDialogId"): step["arguments"]
+        _text(step, "stepId") or _text(step, "taskDialogId"): step["arguments"]
         for step in _values(activities, "DynamicPlanStepBindUpdate")
         if step.get("arguments")
     }
-    planned = {step.get("taskDialogId") for step in _values(activities, "DynamicPlanStepTriggered")}
+    planned = {_text(step, "taskDialogId") for step in _values(activities, "DynamicPlanStepTriggered")}
     used = []
     for activity in activities:
         for step in _values([activity], "DynamicPlanStepTriggered"):
-            if dialog := step.get("taskDialogId"):
+            if dialog := _text(step, "taskDialogId"):
                 name = display_names.get(dialog) or re.split(r":|\.(?:topic|action)\.", dialog)[-1]
-                given = arguments.get(step.get("stepId") or dialog)
+                given = arguments.get(_text(step, "stepId") or dialog)
                 call = {"name": name, "arguments": given}
                 used.append(json.dumps(call, ensure_ascii=False) if given else name)
         for intent in _values([activity], "IntentRecognition"):
-            if intent.get("intentTitle") and intent.get("intentId", "") not in planned:
+            if _text(intent, "intentTitle") and _text(intent, "intentId") not in planned:
                 used.append(intent["intentTitle"])
     return used
 

@@ -1,0 +1,99 @@
+"""What every agent offers, and how a question is put to it: paced, timed, and retried where safe."""
+
+import asyncio
+import math
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from evalkit.agents.answer import Answer
+from evalkit.concurrency import run
+from evalkit.errors import RunStopped
+from evalkit.judges.llm.failures import CaseFailed, Throttled, Transient, Unreachable
+from evalkit.judges.llm.pacing import Pacer
+
+History = Sequence[Mapping[str, str]]
+# One conversation. It is given each question in turn, with the turns before it.
+Conversation = Callable[[str, History], Awaitable[Answer]]
+
+TIMEOUT_SECONDS = 120.0
+_TRIES = 6
+_LONGEST_WAIT_SECONDS = 120
+_FIRST_BACK_OFF_SECONDS = 0.25
+_LONGEST_BACK_OFF_SECONDS = 8.0
+
+
+class Agent(ABC):
+    """An agent as `run_agent` sees it. Its repr tells it from others and holds no secret."""
+
+    # Whether it keeps the earlier turns itself, so that a conversation cannot be picked up half-way.
+    remembers = True
+
+    @abstractmethod
+    def connect(self) -> AbstractAsyncContextManager[Callable[[], Conversation]]:
+        """Hold what one run shares, and yield a function that makes a new conversation."""
+
+    def __call__(self, question: str) -> Answer:
+        """Ask one question in a new conversation, to try the set-up or from a function of your own."""
+
+        async def ask() -> Answer:
+            async with self.connect() as new_conversation:
+                return await Asker(1, TIMEOUT_SECONDS, None).ask(new_conversation(), question, [])
+
+        return run(ask())
+
+
+class Asker:
+    """Puts the questions of one run, which share a rate limit and what is learnt about the service."""
+
+    def __init__(self, concurrency: int, timeout: float | None, calls_per_minute: float | None) -> None:
+        self._pacer = Pacer(concurrency)
+        self._timeout = timeout
+        self._gap = 60 / calls_per_minute if calls_per_minute else 0
+        self._gate = asyncio.Lock()
+        self._last_start = -math.inf
+
+    async def ask(self, conversation: Conversation, question: str, history: History) -> Answer:
+        """The answer, or why there is none. Raises `RunStopped` where no other call could work either."""
+        failures = tries = 0
+        give_up = math.inf
+        while True:
+            try:
+                async with self._pacer.slot():
+                    await self._keep_to_rate()
+                    return await self._timed(conversation, question, history)
+            except Transient as failure:
+                # A service that has answered in this run may only be restarting.
+                if isinstance(failure, Unreachable) and (self._pacer.slowest_reply is None or tries >= 3):
+                    raise RunStopped(str(failure)) from None
+                if failure.wait > _LONGEST_WAIT_SECONDS:
+                    raise RunStopped(
+                        f"{failure} It asks for a wait of {failure.wait / 60:.0f} minutes."
+                    ) from None
+                failures += 1
+                tries += not isinstance(failure, Throttled)
+                if tries == _TRIES or time.monotonic() > give_up:
+                    return Answer(error=f"Tried {failures} times. {failure}")
+                give_up = min(give_up, time.monotonic() + (self._timeout or math.inf))
+            except CaseFailed as failure:
+                return Answer(error=str(failure))
+            back_off = min(_FIRST_BACK_OFF_SECONDS * 2 ** min(failures - 1, 10), _LONGEST_BACK_OFF_SECONDS)
+            await asyncio.sleep(back_off * random.uniform(0.5, 1))
+
+    async def _keep_to_rate(self) -> None:
+        if self._gap:
+            async with self._gate:
+                await asyncio.sleep(self._last_start + self._gap - time.monotonic())
+                self._last_start = time.monotonic()
+
+    async def _timed(self, conversation: Conversation, question: str, history: History) -> Answer:
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(self._timeout):
+                answer = await conversation(question, history)
+        except TimeoutError:
+            # Not retried: the agent may still act on the question, and a slow agent is a finding.
+            answer = Answer(error=f"The agent timed out after {self._timeout:g} s. See timeout=.")
+        return answer._replace(latency=answer.latency or time.perf_counter() - started)

@@ -1,0 +1,110 @@
+"""A user's own function as an agent."""
+
+import asyncio
+import inspect
+import os
+import re
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from contextvars import copy_context
+from functools import cached_property, partial
+from typing import Any
+
+from evalkit.agents.answer import Answer, as_answer
+from evalkit.agents.base import Agent, Conversation, History
+from evalkit.agents.fingerprint import is_secret, secrets_of
+from evalkit.concurrency import in_thread
+from evalkit.errors import RunStopped, SetupError
+from evalkit.judges.llm.failures import quoted
+
+# An exception's text can quote a request. These are the places in one where a credential stands.
+_CREDENTIAL = re.compile(
+    r"""(?ix) ( \b(?:bearer|basic)\ + (?=[\w.~+/=-]*[\d=_-])
+              | (?:key|token|secret|password|pwd|\bsig)\\?["']?(?:\ provided)?\ ?[=:]\ ?\\?["']? (?=\S*\d)
+              | (?:key|token|secret|password|pwd|[?&]sig|[?&]code)=
+              | ://[^\s/:@]{1,99}:
+              | \b(?=sk-[\w*-]{8}|eyJ[\w-]{8,}\.) ) [\w.~+/=%*!$-]{6,}"""
+)
+
+
+class FunctionAgent(Agent):
+    """Calls a plain function on a thread and an async one on the loop. What it raises is a row's error."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function) or isinstance(function, type):
+            received = "a class, not an instance" if callable(function) else f"a {type(function).__name__}"
+            raise SetupError(
+                "agent must be a function that takes the question and returns the answer, or a ready-made "
+                f"agent such as ChatAgent(...); received {received}."
+            )
+        self._function = function
+        self._extras = _extra_parameters(function)
+        self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.remembers = self._extras != {"history"}
+
+    def __repr__(self) -> str:
+        function = getattr(self._function, "func", self._function)
+        named = function if hasattr(function, "__qualname__") else type(function)
+        return f"{getattr(named, '__module__', '')}.{named.__qualname__}"
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Callable[[], Conversation]]:
+        # A new id for each conversation, repeat and run, so that no memory of another can answer.
+        yield lambda: partial(self._ask, str(uuid.uuid4()) if "conversation_id" in self._extras else "")
+
+    async def _ask(self, conversation_id: str, question: str, history: History) -> Answer:
+        extras = {"history": [dict(message) for message in history], "conversation_id": conversation_id}
+        call = partial(self._function, question, **{name: extras[name] for name in self._extras})
+        try:
+            returned = (
+                call() if self._is_async else await in_thread(partial(copy_context().run, _drained, call))
+            )
+            if inspect.isawaitable(returned):
+                returned = await returned
+            if isinstance(returned, AsyncIterator):
+                returned = "".join([piece async for piece in returned])
+            answer = as_answer(returned)
+        except (KeyboardInterrupt, RunStopped):
+            raise
+        except BaseException as error:
+            # A function can leak a cancellation of its own; only ours is a time-out or an interrupt.
+            task = asyncio.current_task()
+            if isinstance(error, GeneratorExit) or (task and task.cancelling()):
+                raise asyncio.CancelledError from None
+            answer = Answer(error=f"{type(error).__name__}: {error}".removesuffix(": "))
+        return answer._replace(error=self._redacted(answer.error)) if answer.error else answer
+
+    def _redacted(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return quoted(_CREDENTIAL.sub(r"\1[key]", text[:2000]))
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        in_environment = [value for name, value in os.environ.items() if is_secret(name, value)]
+        return sorted([*in_environment, *secrets_of(self._function)], key=len, reverse=True)
+
+
+def _drained(call: Callable[[], Any]) -> Any:
+    """A streamed answer is read to its end here, where waiting for it blocks no other call."""
+    returned = call()
+    return "".join(returned) if isinstance(returned, Iterator) else returned
+
+
+def _extra_parameters(function: Callable[..., Any]) -> set[str]:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
+        return set()
+    extras = {"history", "conversation_id"} & set(signature.parameters)
+    try:
+        signature.bind("", **dict.fromkeys(extras))
+    except TypeError as error:
+        # Names only: a default value can be a key.
+        raise SetupError(
+            f"The agent takes ({', '.join(signature.parameters)}) and cannot be called with a question: "
+            f"{error}. Its first parameter gets the question, and any other than history and "
+            "conversation_id needs a default."
+        ) from None
+    return extras

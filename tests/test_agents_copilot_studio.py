@@ -1,0 +1,201 @@
+import json
+import socket
+import traceback
+
+import polars as pl
+import pytest
+from bot_server import ACCESS_TOKEN, DROP, SECRET, BotServer, event, recall, say
+
+import evalkit as ek
+from evalkit.cases.activities import transcript_turns
+
+ONE = pl.DataFrame({"question": ["hi"]})
+CHATS = pl.DataFrame(
+    {"conversation_id": [*"abcdef"] * 2, "question": [f"{chat}{turn}" for turn in "12" for chat in "abcdef"]}
+)
+
+
+@pytest.fixture(params=["direct_line", "sdk"])
+def reach(request):
+    """A function from a server to an agent, for each way of reaching it."""
+    return getattr(BotServer, request.param)
+
+
+def answer(agent, **options):
+    return ek.run_agent(ONE, agent, **options).row(0, named=True)
+
+
+def test_concurrent_conversations_and_their_repeats_stay_apart(reach):
+    with BotServer(lambda heard: [0.02, *recall(heard)]) as server:
+        answers = ek.run_agent(CHATS, reach(server), repeats=2)
+    expected = [f"{c}1" for c in "abcdef"] + [f"{c}1 > {c}2" for c in "abcdef"]
+    assert answers["response"].to_list() == [text for text in expected for _ in range(2)]
+    assert len(server.chats) == 12
+
+
+def test_a_turn_has_all_its_messages_its_tools_and_its_context(reach):
+    passage = "Policy. " * 100_000
+    citation = {"type": "https://schema.org/Message", "citation": [{"appearance": {"text": "Cited."}}]}
+    turn = [
+        event("DynamicPlanStepTriggered", stepId="1", taskDialogId="hr.action.Book"),
+        event("DynamicPlanStepBindUpdate", stepId="1", arguments={"days": 2}),
+        say("One moment."),
+        0.3,
+        event(
+            "DynamicPlanStepFinished", observation={"search_result": {"search_results": [{"Text": passage}]}}
+        ),
+        say("Booked.", entities=[citation]),
+    ]
+    with BotServer(lambda heard: turn) as server:
+        row = answer(reach(server))
+    assert row["response"] == "One moment.\n\nBooked."
+    assert row["context"] == [passage, "Cited."]
+    assert [json.loads(tool) for tool in row["tools_used"]] == [{"name": "Book", "arguments": {"days": 2}}]
+    assert row["latency"] >= 0.3
+
+
+@pytest.mark.parametrize("name", ["citations_redacted", "test_pane_tools"])
+def test_a_recorded_turn_reads_the_same_live(reach, shared, name):
+    stored = json.loads((shared / f"copilot-studio/samples/transcript_{name}.json").read_bytes())[
+        "activities"
+    ]
+    stored.append(say("Done.", **{"from": {"id": "bot", "role": "bot"}}))
+    asked = next(i for i, activity in enumerate(stored) if activity["from"]["role"] == "user")
+    with BotServer(lambda heard: stored[asked + 1 :]) as server:
+        row = answer(reach(server))
+    [turn] = transcript_turns(stored)
+    assert [row[key] for key in ("response", "context", "error")] == [turn["response"], turn["context"], None]
+    assert len(row["tools_used"]) == len(turn["tools_used"]) > 0
+
+
+def test_throttling_in_a_reply_is_retried_and_a_failure_in_one_is_an_error(reach):
+    def bot(heard):
+        if heard[-1] == "broken":
+            return [say("Sorry, something unexpected happened. Error code: SystemError.")]
+        return [say("Error code: GenAIToolPlannerRateLimitReached" if len(heard) < 3 else "Fine.")]
+
+    with BotServer(bot) as server:
+        answers = ek.run_agent(pl.DataFrame({"question": ["busy", "broken"]}), reach(server))
+    assert answers["response"].to_list() == ["Fine.", None]
+    assert "SystemError" in answers["error"][1]
+
+
+def test_429_and_faults_while_opening_are_retried_without_sending_a_message_twice(reach):
+    def fault(kind, count):
+        if kind in ("send", "ask"):
+            return (429, {"Retry-After": "0"}) if count == 1 else None
+        return {1: DROP, 2: 500}.get(count) if kind in ("open", "start", "poll") else None
+
+    with BotServer(fault=fault) as server:
+        assert answer(reach(server))["response"] == "hi"
+
+
+@pytest.mark.parametrize("fault", [502, DROP])
+def test_a_message_that_may_have_arrived_is_not_sent_again(reach, fault):
+    with BotServer(fault=lambda kind, count: fault if kind in ("send", "ask") else None) as server:
+        assert answer(reach(server))["error"]
+    assert server.counts.get("send", 0) + server.counts.get("ask", 0) == 1
+
+
+def test_a_silent_agent_times_out(reach):
+    with BotServer(lambda heard: [{"type": "typing"}, 2, say("Too late.")]) as server:
+        assert "timed out" in answer(reach(server), timeout=0.6)["error"]
+
+
+def test_a_refused_credential_stops_the_run_and_is_shown_nowhere():
+    with BotServer() as server:
+        for agent in server.direct_line(secret=SECRET + "0"), server.sdk(ACCESS_TOKEN + "0"):
+            with pytest.raises(ek.RunStopped, match=r"HTTP 40[13]\. Check") as stop:
+                ek.run_agent(CHATS, agent)
+            shown = repr(agent) + "".join(traceback.format_exception(stop.value))
+            assert SECRET not in shown and ACCESS_TOKEN not in shown
+            assert stop.value.__context__ is None
+
+
+def test_a_very_long_wait_stops_the_run(reach):
+    with BotServer(fault=lambda kind, count: (429, {"Retry-After": "3600"})) as server:  # noqa: SIM117
+        with pytest.raises(ek.RunStopped, match="60 minutes"):
+            ek.run_agent(CHATS, reach(server))
+
+
+def test_nothing_listening_stops_the_run():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        for agent in (
+            ek.DirectLineAgent(secret=SECRET, base_url=url),
+            ek.CopilotStudioAgent(token=ACCESS_TOKEN, direct_connect_url=url),
+        ):
+            with pytest.raises(ek.RunStopped, match="Could not connect"):
+                ek.run_agent(ONE, agent)
+
+
+def test_a_half_held_conversation_is_started_again_when_a_run_is_continued(reach):
+    with BotServer(
+        fault=lambda kind, count: 502 if kind in ("send", "ask") and count == 4 else None
+    ) as server:
+        cases, agent = CHATS.filter(pl.col("conversation_id") < "c"), reach(server)
+        assert ek.run_agent(cases, agent, concurrency=1)["error"].count() == 1
+        answers = ek.run_agent(cases, agent, resume=True)
+    assert answers["response"].to_list() == ["a1", "b1", "a1 > a2", "b1 > b2"]
+    assert len(server.chats) == 3
+
+
+@pytest.mark.parametrize("greeting", [[], [0.5, say("A late greeting.")], [say("Hello.", replyToId=None)]])
+def test_the_greeting_is_never_the_answer(reach, greeting):
+    with BotServer(lambda heard: [0.5, say("The answer.")], greeting) as server:
+        assert answer(reach(server))["response"] == "The answer."
+
+
+def test_a_reply_that_overtakes_the_echo_of_its_question_counts():
+    with BotServer() as server:
+        server.echo_delay = 0.05
+        assert answer(server.direct_line(), timeout=10)["response"] == "hi"
+
+
+@pytest.mark.parametrize("gives_ids", [True, False])
+def test_a_token_endpoint_finds_its_region_and_the_echo_is_no_reply(gives_ids):
+    with BotServer(lambda heard: [say("Hello.")]) as server:
+        server.gives_ids = gives_ids
+        endpoint = f"{server.url}/powervirtualagents/botsbyschema/helper/directline/token?api-version=2022"
+        agent = ek.DirectLineAgent(token_endpoint=endpoint, quiet_period=0.1, start_event=False)
+        assert agent("hi").response == "Hello."
+    assert "greet" not in server.counts
+    assert "botsbyschema" not in repr(agent)
+
+
+def test_a_direct_line_token_is_refreshed_before_it_expires():
+    with BotServer(lambda heard: [2.5, say("Slow.")], token_seconds=2) as server:
+        assert answer(server.direct_line())["response"] == "Slow."
+
+
+def test_latency_leaves_out_the_greeting_and_the_quiet_period():
+    with BotServer() as server:
+        assert answer(server.direct_line(quiet_period=1))["latency"] < 1
+
+
+def test_the_token_function_is_asked_for_each_conversation():
+    calls = []
+    with BotServer() as server:
+        answers = ek.run_agent(CHATS, server.sdk(lambda: calls.append(1) or ACCESS_TOKEN))
+    assert answers["error"].count() == 0 and len(calls) == 6
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: ek.DirectLineAgent(), "exactly one"),
+        (lambda: ek.DirectLineAgent(token_endpoint=SECRET), "token_endpoint must be an address"),
+        (lambda: ek.DirectLineAgent(secret=SECRET, quiet_period=0), "quiet_period"),
+        (lambda: ek.CopilotStudioAgent(token=ACCESS_TOKEN, environment_id="e"), "schema_name"),
+        (lambda: ek.CopilotStudioAgent(token="", environment_id="e", schema_name="s"), "token must"),
+        (
+            lambda: ek.CopilotStudioAgent(token="t", environment_id="e", schema_name="s", cloud="GOVV"),
+            "'GOV'",
+        ),
+    ],
+)
+def test_bad_set_up_is_refused_at_once(make, message):
+    with pytest.raises(ek.SetupError, match=message) as refusal:
+        make()
+    assert SECRET not in str(refusal.value)
