@@ -12,7 +12,8 @@ from typing import Self
 import platformdirs
 
 _KEYS_PER_QUERY = 900
-_LOCK_WAIT_SECONDS = 10
+_LOCK_WAIT_SECONDS = 5
+_REST_SECONDS = 30
 
 
 def cache_folder() -> Path:
@@ -31,7 +32,7 @@ class Cache:
         self._namespace = namespace
         self._hold_open = False
         self._connection: sqlite3.Connection | None = None
-        self._warned = False
+        self._failed_at: float | None = None
 
     @property
     def path(self) -> Path:
@@ -62,7 +63,9 @@ class Cache:
             with database:
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", items.items())
 
-        if items:
+        # A file that another program has locked would otherwise hold up every one of many small writes.
+        resting = self._failed_at is not None and time.monotonic() < self._failed_at + _REST_SECONDS
+        if items and not (resting and self._hold_open):
             self._attempt(write)
 
     def __enter__(self) -> Self:
@@ -94,13 +97,13 @@ class Cache:
                     with suppress(OSError):
                         Path(f"{self.path}{suffix}").unlink()
                 return self._attempt(action, repair=False)
-            if not self._warned:
-                self._warned = True
+            if self._failed_at is None:
                 warnings.warn(
                     f"Cannot write to the cache {self.path}: {error}. The run goes on, but it could not be "
                     "resumed if interrupted. Free some space, or set EVALKIT_CACHE_DIR to a writable folder.",
                     stacklevel=3,
                 )
+            self._failed_at = time.monotonic()
             return False
         return True
 

@@ -6,15 +6,15 @@ import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from evalkit.concurrency import in_thread
 from evalkit.errors import RunStopped, SetupError
-from evalkit.judges.llm.failures import Transient, Unreachable, quoted
+from evalkit.judges.llm.failures import Transient, Unreachable
 
 if TYPE_CHECKING:
     import httpx2
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 ApiKey = str | Callable[[], str | Awaitable[str]]
 
 _OPENAI = "https://api.openai.com/v1"
-_TRUSTED_WITH_OPENAI_KEY = ("api.openai.com", "localhost", "127.0.0.1", "::1")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_CONNECT_SECONDS = 10
 # Local servers are given keys such as "none" or "ollama", which are also ordinary words in a reply.
 _SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(r"auth|key|token|secret|sig", re.IGNORECASE)
@@ -39,6 +40,7 @@ class HttpReply:
 
 
 Post = Callable[[Mapping[str, Any]], Awaitable[HttpReply]]
+_Send = Callable[[Mapping[str, Any]], Awaitable["httpx2.Response"]]
 
 
 class Endpoint:
@@ -66,18 +68,15 @@ class Endpoint:
                 "No service is named. Pass base_url= (such as 'http://localhost:11434/v1' for Ollama), or "
                 "for OpenAI pass api_key= or set OPENAI_API_KEY. With no service, use LocalJudge()."
             )
-        self._url = urlsplit(str(base_url or configured or _OPENAI).strip())
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
-            raise SetupError(
-                "base_url must start with http:// or https://, as in 'http://localhost:8000/v1'."
-            )
+        self._url = _checked_url(str(base_url or configured or _OPENAI))
         self.address = (
             f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}{self._url.path.rstrip('/')}"
         )
         self._api_key, self._client = api_key, client
         # The environment's key is meant for the environment's service, not for any host named in code.
         self._use_environment_key = self._url.hostname in (
-            *_TRUSTED_WITH_OPENAI_KEY,
+            *_THIS_MACHINE,
+            urlsplit(_OPENAI).hostname,
             urlsplit(configured or "").hostname,
         )
         self._secrets: set[str] = set()
@@ -104,37 +103,53 @@ class Endpoint:
         import openai
 
         if self._client is not None:
-            yield partial(self._post, self._client.with_options(max_retries=0, timeout=timeout))
+            client = self._client.with_options(max_retries=0, timeout=timeout)
+            yield partial(self._post, partial(_send_with_client, client))
             return
-        key = self._api_key
-        if not key and self._use_environment_key:  # Read now, so that it is never part of a pickled judge.
-            key = _clean_key(os.environ.get("OPENAI_API_KEY", ""))
-        async with openai.AsyncOpenAI(
-            base_url=self._url._replace(query="").geturl(),
-            default_query=dict(parse_qsl(self._url.query)),
-            api_key=partial(_fetch_key, key) if callable(key) else key or "none",
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=10),
-            http_client=openai.DefaultAioHttpClient(),
-        ) as client:
-            yield partial(self._post, client)
+        # A proxy in the environment must not carry off what is meant for this machine.
+        is_local = self._url.scheme == "http" and self._url.hostname in _THIS_MACHINE
+        async with openai.DefaultAioHttpClient(trust_env=not is_local) as http:
+            yield partial(self._post, self._direct_sender(http))
 
-    async def _post(self, client: "openai.OpenAI | openai.AsyncOpenAI", body: Mapping[str, Any]) -> HttpReply:
+    def _direct_sender(self, http: "httpx2.AsyncClient") -> _Send:
+        """Send on the SDK's transport, preparing once what the SDK would rebuild for every call.
+
+        That more than halves the CPU time of a call, which is what limits a run on a large server.
+        """
         import httpx2
         import openai
 
-        # `post` skips the typed request and reply models of `chat.completions.create`: half the CPU time.
-        post: Callable[[], Any] = partial(
-            client.post, "/chat/completions", cast_to=httpx2.Response, body=body
-        )
+        key = self._api_key
+        if not key and self._use_environment_key:  # Read now, so that it is never part of a pickled judge.
+            key = _clean_key(os.environ.get("OPENAI_API_KEY", ""))
+        defaults = openai.AsyncOpenAI(base_url=self.address, api_key="none", http_client=http).default_headers
+        # The X-Stainless headers only tell the SDK's makers about this computer.
+        headers = {
+            n: v for n, v in defaults.items() if isinstance(v, str) and not n.startswith("X-Stainless")
+        }
+        url = httpx2.URL(self._url._replace(path=f"{self._url.path.rstrip('/')}/chat/completions").geturl())
+        limits = {"timeout": {"connect": _CONNECT_SECONDS}}
+
+        async def send(body: Mapping[str, Any]) -> "httpx2.Response":
+            token = await _fetch_key(key) if callable(key) else key
+            signed = headers | {"Authorization": f"Bearer {token}"} if token else headers
+            return await http.send(httpx2.Request("POST", url, json=body, headers=signed, extensions=limits))
+
+        return send
+
+    async def _post(self, send: _Send, body: Mapping[str, Any]) -> HttpReply:
+        import aiohttp
+        import httpx2
+        import openai
+
         try:
-            response = await (post() if isinstance(client, openai.AsyncOpenAI) else in_thread(post))
+            response = await send(body)
         except openai.APIStatusError as error:
             response = error.response
-        except openai.APIConnectionError as error:
-            self._note_secrets(error.request)
+        # The SDK's transport lets some of aiohttp's own errors through, such as for a garbled reply.
+        except (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, OSError) as error:
             raise self._connection_failure(error) from None
-        self._note_secrets(response.request)
+        self._note_secrets((response.history or [response])[0].request)
         return HttpReply(response.status_code, response.headers, self.redact(response.text))
 
     def _note_secrets(self, request: "httpx2.Request") -> None:
@@ -148,7 +163,8 @@ class Endpoint:
     def _connection_failure(self, error: BaseException) -> Transient:
         while not isinstance(error, ConnectionRefusedError | socket.gaierror | ssl.SSLCertVerificationError):
             if not (cause := error.__cause__ or error.__context__):
-                return Transient(f"The connection failed: {quoted(self.redact(repr(error)))}")
+                # Only the type is shown, because these errors can quote the request's headers.
+                return Transient(f"The connection to {self.address} failed ({type(error).__name__}).")
             error = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause
         if isinstance(error, ssl.SSLCertVerificationError):
             return Unreachable(
@@ -158,6 +174,33 @@ class Endpoint:
             f"Could not connect to {self.address}: nothing is listening there. Start the server, or check "
             "base_url and the network."
         )
+
+
+async def _send_with_client(
+    client: "openai.OpenAI | openai.AsyncOpenAI", body: Mapping[str, Any]
+) -> "httpx2.Response":
+    import httpx2
+    import openai
+
+    if not isinstance(client, openai.AsyncOpenAI):
+        return await in_thread(lambda: client.post("/chat/completions", cast_to=httpx2.Response, body=body))
+    try:
+        return await client.post("/chat/completions", cast_to=httpx2.Response, body=body)
+    except RuntimeError as error:
+        # A client that was used in a notebook cell holds connections of the kernel's loop.
+        # Each fails once and is then dropped from its pool.
+        if "loop" not in str(error):
+            raise
+        raise Transient("The client belongs to another event loop. Pass a new one.") from None
+
+
+def _checked_url(text: str) -> SplitResult:
+    with suppress(ValueError):
+        url = urlsplit(text.strip())
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    # Not quoted, since it may hold a password or be a key given in the wrong place.
+    raise SetupError("base_url must start with http:// or https://, as in 'http://localhost:8000/v1'.")
 
 
 def _clean_key(key: str) -> str:

@@ -40,7 +40,7 @@ class Pacer:
         self._growth = 1.0
         self._best_latency = math.inf
         self._round: list[float] = []
-        self._round_began = self._last_cut = self._paused_until = self._hold_until = -math.inf
+        self._round_began = self._paused_until = self._hold_until = -math.inf
         self._failures_in_a_row = 0
         self._failing_since = 0.0
         self._waiting: deque[asyncio.Future[None]] = deque()
@@ -62,7 +62,7 @@ class Pacer:
             try:
                 yield
             except Transient as failure:
-                self._failed(started, failure)
+                self._failed(failure)
                 raise
             self._replied(started)
         finally:
@@ -112,7 +112,7 @@ class Pacer:
         else:
             self._begin_round(min(self.highest, self.limit * (1 + self._growth)), min(1, self._growth * 2))
 
-    def _failed(self, started: float, failure: Transient) -> None:
+    def _failed(self, failure: Transient) -> None:
         now = time.monotonic()
         if not self._failures_in_a_row:
             self._failing_since = now
@@ -120,10 +120,9 @@ class Pacer:
             self._hold_until = now + min(5 * failure.wait, failure.wait + 10)
         self._failures_in_a_row += 1
         throttled = isinstance(failure, Throttled)
-        # A lone fault is no sign of load, and calls that were sent together earn only one cut.
-        if (throttled or failure.wait or self._failures_in_a_row > 1) and started >= self._last_cut:
-            self._last_cut = now
-            self._begin_round(max(1, min(self.limit, self.in_flight) * _CUT), _CAUTIOUS_GROWTH)
+        # A lone fault is no sign of load. Otherwise the limit drops to the calls that are still standing.
+        if throttled or failure.wait or self._failures_in_a_row > 1:
+            self._begin_round(max(1, min(self.limit, self.in_flight - 1)), _CAUTIOUS_GROWTH)
         pause = failure.wait
         if self._failures_in_a_row >= _OUTAGE_FAILURES:
             pause = max(pause, _OUTAGE_PAUSE_SECONDS)

@@ -99,13 +99,10 @@ def requests_for(task: Task, cases: pl.DataFrame) -> list[Request]:
     requests = []
     for case in cases.iter_rows(named=True):
         data = {name: text for name in references if (text := _reference(case[name]))}
-        if case["messages"]:
-            scope = "messages"
-            data["messages"] = case["messages"]
-        else:
-            scope = "history" if case["history"] else None
-            if scope:
-                data["history"] = case["history"]
+        scope = "messages" if case["messages"] else "history" if case["history"] else None
+        if scope:
+            data[scope] = case[scope]
+        if scope != "messages":
             data["question"], data["response"] = case["question"], case["response"]
         has_context = isinstance(task, QualityTask) and "context" in data
         requests.append(Request(prompt(scope, has_context), as_data(data), case["repeat"] or 0))
@@ -164,8 +161,9 @@ def _prompt(task: Task, scope: str | None, has_context: bool) -> Prompt:
             parts = [
                 f"You grade an AI agent's response by the rubric {as_data(task.name)}.\n{task.description}",
                 f"Grades:\n{_listed(grades)}",
-                "Give the grade whose text fits best, using the whole scale. The rubric is the only standard: "
-                f"length, confidence and polish earn nothing unless it asks for them. {_REFERENCES}",
+                "Give the grade whose text fits best, using the whole scale. The rubric is the only "
+                "standard: length, confidence and polish earn nothing unless it asks for them.",
+                _REFERENCES,
                 _examples(task.examples, "grade"),
             ]
             reason = "two or three sentences on what earns the grade and what the next one up would take"
