@@ -28,6 +28,8 @@ _HOMES = {
     "read_cases": "cases.reading",
     "write_cases": "cases.writing",
     "read_results": "recorded",
+    "read_labels": "cases.labels",
+    "tune": "analysis.tuning",
     "LLMJudge": "judges.llm",
     "LocalJudge": "judges.local",
     "CascadeJudge": "judges.cascade",

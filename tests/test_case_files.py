@@ -237,3 +237,26 @@ def test_import_limits(tmp_path, cases, message):
     with pytest.raises(ek.SetupError, match=message):
         for_import(tmp_path, cases)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_kit_workbook_runs_by_the_kits_rules(tmp_path):
+    path = kit_workbook(
+        tmp_path,
+        {"name": "T1", "q": "a", "type": "Response Match", "expected": "Hi", "operator": "Begins with"},
+        {"name": "T2", "q": "b", "type": "Topic Match", "Expected Topic Name": "Leave, Pay"},
+        {
+            "name": "T3",
+            "q": "c",
+            "type": "Plan Validation",
+            "Expected Tools": "Leave, x",
+            "Pass Threshold %": 50,
+        },
+        {"name": "T4", "q": "d", "type": "Attachments"},
+    )
+    answers = ek.read_cases(path).assign(response="Hi there", tools_used="Leave")
+    table = ek.evaluate(answers).table.query("status != 'skipped'")
+    assert table[["id", "method", "status"]].to_numpy().tolist() == [
+        ["T1", "response_match", "pass"],
+        ["T2", "topic_match", "fail"],
+        ["T3", "plan_validation", "pass"],
+    ]

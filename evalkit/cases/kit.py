@@ -47,7 +47,7 @@ def _should_answer(path: Path, cases: pl.DataFrame, outcome: str) -> pl.Series:
 
 
 def _with_conversations(path: Path, cases: pl.DataFrame, headers: dict[str, str]) -> pl.DataFrame:
-    """Put each parent's children in its place, by `Order`. A parent without children stays, to be reported."""
+    """Put each parent's children in its place, by `Order`. A childless parent stays, to be reported."""
 
     def text(key: str) -> pl.Series:
         return as_trimmed(cases[headers[key]] if key in headers else pl.Series([None] * cases.height))

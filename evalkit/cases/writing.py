@@ -74,7 +74,7 @@ def _for_import(cases: pl.DataFrame) -> pl.DataFrame:
     count = cases["number"].n_unique()
     if count > _MAX_CASES:
         raise SetupError(
-            f"Copilot Studio imports at most {_MAX_CASES} cases or conversations to a file; there are {count}. "
+            f"Copilot Studio imports at most {_MAX_CASES} cases or conversations; there are {count}. "
             f"Write them in parts, starting with cases[:{_MAX_CASES}]."
         )
     if count == cases.height:

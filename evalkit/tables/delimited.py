@@ -149,7 +149,7 @@ def _parse_typed(path: Path, text: bytes, layout: _Layout, padded: bool) -> pl.D
             if extra := grid.filled(row[width:]):
                 raise refusal(
                     f"the header has {width} columns, but this row goes on with {extra[0][:40]!r}. "
-                    f"Put double quotes around text that holds {layout.separator!r}, or name the extra column."
+                    f"Put double quotes around text that holds {layout.separator!r}, or name the column."
                 )
             rows.append(row)
             line = layout.lines_through + reader.line_num + 1

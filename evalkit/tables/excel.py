@@ -56,7 +56,7 @@ def write_excel(table: pl.DataFrame, path: Path) -> None:
 
     if table.height > _MAX_ROWS:
         raise SetupError(
-            f"The table has {table.height:,} rows and an Excel sheet holds {_MAX_ROWS:,}. Use .csv or .parquet."
+            f"The table has {table.height:,} rows; an Excel sheet holds {_MAX_ROWS:,}. Use .csv or .parquet."
         )
     columns = [part for column in table.iter_columns() for part in _split_long(column)]
     packed = io.BytesIO()
@@ -73,8 +73,8 @@ def write_excel(table: pl.DataFrame, path: Path) -> None:
                 if value is not None:
                     write(row, index, value)
             longest = column.cast(pl.String).str.len_chars().quantile(0.9) or 0
-            width = min(max(float(longest), len(column.name) + 2), 60) + 2  # type: ignore[arg-type]
-            page.set_column(index, index, width, text if is_text and longest < 255 else None)  # type: ignore[operator]
+            width = min(max(float(longest), len(column.name) + 2), 60) + 2
+            page.set_column(index, index, width, text if is_text and longest < 255 else None)
         page.freeze_panes(1, 0)
         page.autofilter(0, 0, table.height, max(len(columns) - 1, 0))
     path.write_bytes(packed.getvalue())
@@ -88,8 +88,8 @@ def _inspect(path: Path, data: bytes) -> bool:
         unpacked = sum(part.file_size for part in archive.infolist())
         if unpacked > MAX_UNPACKED_BYTES:
             raise SetupError(
-                f"{path} unpacks to {unpacked / 1e6:,.0f} MB; the limit is {MAX_UNPACKED_BYTES / 1e6:,.0f} MB. "
-                "Save the sheet as CSV, or split it."
+                f"{path} unpacks to {unpacked / 1e6:,.0f} MB; the limit is "
+                f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV, or split it."
             )
         needs_formats = False
         for name in archive.namelist():
@@ -153,8 +153,8 @@ def _best_sheet(
 
 
 def _rows(page: CalamineSheet, count: int | None = None) -> list[list[str | None]]:
-    rows = page.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
-    return [[cell if isinstance(cell, str) else _text(cell) for cell in row] for row in rows]
+    rows = page.to_python(skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True)
+    return [[cell if cell is None or isinstance(cell, str) else _text(cell) for cell in row] for row in rows]
 
 
 def _text(value: Any) -> str | None:
@@ -170,7 +170,7 @@ def _restore_as_typed(rows: list[list[str | None]], data: bytes, sheet: str) -> 
     cells = page.iter_rows(min_row=1, max_row=len(rows), min_col=1, max_col=len(rows[0]))
     for row, typed in zip(rows, cells, strict=False):
         for index, cell in enumerate(typed):
-            if cell.data_type == "f" and row[index] == "" and re.fullmatch(r'=[^"]*', str(cell.value)):
+            if cell.data_type == "f" and row[index] is None:
                 row[index] = str(cell.value)
             elif cell.data_type == "n" and cell.value is not None:
                 if re.fullmatch(r"0(\.0+)?%", cell.number_format):

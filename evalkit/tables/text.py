@@ -13,7 +13,18 @@ from evalkit.files import PathLike
 
 _UTF8 = ("ascii", "utf-8", "utf-8-sig")
 # What Excel and Notepad write. Every further candidate makes a short Western file likelier to be misjudged.
-_ENCODINGS = (*_UTF8, "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1251", "cp932", "cp949", "gb18030")
+_ENCODINGS = (
+    *_UTF8,
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp932",
+    "cp949",
+    "gb18030",
+)
 _CODE_FENCE = re.compile(rb"```\w*(?=[\r\n])(.*[\r\n])```\s*", re.DOTALL)
 
 
