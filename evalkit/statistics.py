@@ -28,3 +28,9 @@ def effective_size(passed: pl.Expr, scored: pl.Expr) -> pl.Expr:
     fewest = n**2 / (scored**2).sum()
     # With no passes, no failures or one cluster, the data cannot show how alike a cluster's rows are.
     return (rate * (1 - rate) / variance).fill_nan(fewest).clip(fewest, n)
+
+
+def wilson_interval(rate: float, n: float) -> tuple[float, float]:
+    """`wilson` for one rate."""
+    low, high = wilson(pl.lit(float(rate)), pl.lit(float(n)))
+    return pl.select(low=low, high=high).row(0)
