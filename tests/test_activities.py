@@ -54,7 +54,8 @@ def test_tools_have_their_display_names_and_arguments(shared):
     [
         ("Sorry, something unexpected happened. Error code: SystemError.", True),
         ("An error has occurred.\nError code: FlowActionTimedOut\nConversation Id: 1", True),
-        ("Something broke with Error code: ContentError Conversation Id: 1", True),
+        ("It ended with Error code: ContentError today", True),
+        ("Something broke with Error code: InfiniteLoop Conversation Id: 1", True),
         ("Error code: OpenAIRateLimitReached", True),
         ("Error code: HTTP401Unauthorized.", True),
         ("If you see Error code: AccessDenied, call the help desk.", False),

@@ -231,6 +231,13 @@ def test_repeats_share_an_id_and_can_be_run_again(frame, ids):
     assert list(ek.run_agent(answers, str.upper, repeats=2)["repeat"]) == [1, 2, 1, 2]
 
 
+@pytest.mark.parametrize("drop", [True, False])
+def test_ids_in_the_index_survive_repeats(drop):
+    cases = pd.DataFrame({"id": ["x", "y"], "question": ["a", "b"]}).set_index("id", drop=drop)
+    answers = ek.run_agent(cases, str.upper, repeats=2)
+    assert list(answers.index) == list(answers["id"]) == [*"xxyy"]
+
+
 API_KEY = "plain-global-credential"
 
 

@@ -24,7 +24,7 @@ _FIX = (
 
 
 class CopilotStudioAgent(Agent):
-    """A Copilot Studio agent with Microsoft sign-in. Needs `pip install 'agent-evalkit[copilot]'`.
+    """A Copilot Studio agent with Microsoft sign-in. Needs evalkit's `copilot` extra.
 
         agent = ek.CopilotStudioAgent(environment_id="...", schema_name="cr123_helpDesk", token=get_token)
         answers = ek.run_agent(cases, agent, calls_per_minute=10)
@@ -51,7 +51,7 @@ class CopilotStudioAgent(Agent):
             from microsoft_agents.copilotstudio.client import PowerPlatformCloud
         except ImportError:
             raise SetupError(
-                "CopilotStudioAgent needs Microsoft's SDK: pip install 'agent-evalkit[copilot]'"
+                "The copilot extra is missing: pip install microsoft-agents-copilotstudio-client"
             ) from None
         if not (direct_connect_url or (environment_id and schema_name)):
             raise SetupError("Give environment_id= and schema_name=, or direct_connect_url=.")

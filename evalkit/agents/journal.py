@@ -88,7 +88,8 @@ class Journal:
                     path.unlink()
 
     def _continue(self, *, check: bool) -> None:
-        parts, state = {}, set()
+        parts: dict[str, str] = {}
+        state: set[str] = set()
         for entry in _entries(self._path):
             parts = entry.get("parts", parts)
             state.update(entry.get("state", ()))
@@ -131,7 +132,8 @@ class Journal:
             self._failed = True
             warnings.warn(
                 f"Cannot write to {self._path.parent}: {error.strerror}. The run goes on, but it could not "
-                "be continued if interrupted. Free some space, or set EVALKIT_CACHE_DIR to a writable folder.",
+                "be continued if interrupted. Free some space, or set EVALKIT_CACHE_DIR to a writable "
+                "folder.",
                 stacklevel=2,
             )
 

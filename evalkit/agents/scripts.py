@@ -155,6 +155,7 @@ def joined(given: Any, rows: pl.Series | None, added: pl.DataFrame) -> Any:
     if kind_of(given) == "polars":
         return pl.DataFrame([*(given if rows is None else given[rows]).drop(stale), *added])
     if rows is not None:
-        given = given.iloc[rows.to_numpy()].reset_index(drop=not any(given.index.names))
+        given = given.iloc[rows.to_numpy()]
+        given = given if any(given.index.names) else given.reset_index(drop=True)
     new = from_polars(added, "pandas")
     return given.drop(columns=stale).assign(**{name: new[name].array for name in new})

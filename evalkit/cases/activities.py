@@ -10,9 +10,10 @@ Activity = Mapping[str, Any]
 THROTTLED = re.compile(r"\b(?:GenAIToolPlanner|GenAISearchandSummarize|OpenAI)RateLimitReached\b", re.I)
 
 # Failures arrive as ordinary reply text. A help desk also writes "if you see Error code: AccessDenied",
-# so a code in the middle of a sentence counts only with the conversation id that Copilot Studio appends.
+# so an unknown code within a sentence counts only with the conversation id that Copilot Studio appends.
 _CODE = r"Error [Cc]ode:\s*(?:[A-Z]+[a-z0-9]+){2,}+\b"
-_FAILED = re.compile(rf"(?<![a-z] ){_CODE}(?! [a-z])|{_CODE}\W+Conversation I[Dd]")
+_KNOWN_CODE = r"Error [Cc]ode:\s*(?:SystemError|ContentError|FlowActionTimedOut)\b"
+_FAILED = re.compile(rf"{_KNOWN_CODE}|(?<![a-z] ){_CODE}(?! [a-z])|{_CODE}\W+Conversation I[Dd]")
 
 _SIGN_IN_CARDS = ("application/vnd.microsoft.card.oauth", "application/vnd.microsoft.card.signin")
 
