@@ -6,7 +6,7 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
-pytest_plugins = ["scripted_server", "llama"]
+pytest_plugins = ["scripted_server", "llama", "browser"]
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,0 +1,126 @@
+"""How one method's cases are spread over its scores and labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from evalkit.analysis.breakdowns import breakdown, score_bins, summary_row, why_unscored
+from evalkit.analysis.sweep import score_range, threshold_of
+from evalkit.methods import KeywordMatch, Rubric, ToolUse
+from evalkit.plot import style
+from evalkit.plot.style import FAIL, INK, PASS, drawing, heading, say, write
+from evalkit.results import Results
+from evalkit.summary import counted, per_cent, tally
+
+_MOST_MISSED = 10
+
+
+def scores(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
+    """The distribution of a method's scores, with its threshold and the regions that pass and fail.
+
+    Bars are coloured by verdict, so a case with a threshold of its own can pass in the failing region.
+    """
+    row, bars = summary_row(results, method), score_bins(results, method)
+    if bars.is_empty():
+        return labels(results, method, ax=ax)
+    with drawing(ax) as ax:
+        unplaced = row["passed"] + row["failed"] - bars["passed"].sum() - bars["failed"].sum()
+        heading(ax, method, outcome(row) + (f"; {unplaced:,} with no score" if unplaced else ""))
+        draw_scores(ax, results, method, bars)
+        ax.set_xlabel(score_name(results, method))
+        ax.set_ylabel("Cases")
+    return ax
+
+
+def draw_scores(ax: Axes, results: Results, method: str, bars: pl.DataFrame) -> None:
+    """The bars of `score_bins`, and the threshold."""
+    middle, width, passed, failed = (column.to_numpy() for column in bars)
+    left, right, top = middle - 0.46 * width, middle + 0.46 * width, (passed + failed).max()
+    # Two collections draw several times faster than a patch for each bar, and a slider waits for this.
+    for bottom, height, colour in ((0 * failed, failed, FAIL), (failed, passed, PASS)):
+        corners = [(left, bottom), (right, bottom), (right, bottom + height), (left, bottom + height)]
+        boxes = np.array(corners).transpose(2, 0, 1)[height > 0]
+        ax.add_collection(PolyCollection(list(boxes), facecolors=colour, linewidths=0, zorder=2))
+
+    low, high, step = score_range(results, method)
+    start, end = score_limits(low, high)
+    ax.set(xlim=(start, end), ylim=(0, top * 1.2))
+    ticks = [n for n in MaxNLocator(3, integer=True).tick_values(0, top) if 0 <= n <= top * 1.05]
+    ax.set_yticks(ticks, [f"{n:,.0f}" for n in ticks])
+    if results.method(method).scale:
+        ax.set_xticks(np.linspace(low, high, 5 if step == 1 else 6))
+    style.guides(ax, "y")
+
+    threshold = threshold_of(results.method(method))
+    if threshold is None:
+        style.legend(ax, {"Pass": PASS, "Fail": FAIL})
+        return
+    ax.axvspan(start, threshold, color=FAIL, alpha=0.06, linewidth=0)
+    ax.axvspan(threshold, end, color=PASS, alpha=0.06, linewidth=0)
+    ax.axvline(threshold, color=INK, linewidth=1.2, zorder=3)
+    share, at = (threshold - start) / (end - start), (threshold, top * 1.13)
+    if share > 0.15:
+        fail = f"Fail below {threshold:g}" if share > 0.78 else "Fail"
+        write(ax, at, fail, (-6, 0), ha="right", color=FAIL, fontweight="bold")
+    if share <= 0.78:
+        write(ax, at, f"Pass from {threshold:g}", (6, 0), color=PASS, fontweight="bold")
+
+
+def score_limits(low: float, high: float) -> tuple[float, float]:
+    """The ends of a score axis, with room for a bar centred on either end of the scale."""
+    return low - (high - low) * 0.05, high + (high - low) * 0.05
+
+
+def labels(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
+    """A method's cases by custom label, rubric grade or quality criterion, or what they missed most.
+
+    Keyword match and Tool use show the ten most missed keywords or tools.
+    """
+    row, found = summary_row(results, method), breakdown(results, method)
+    is_missed = found.kind in ("keyword", "tool")
+    counts = found.counts.head(_MOST_MISSED) if is_missed else found.counts
+    if row["pass_rate"] is None:
+        return say(ax, method, why_unscored(row))
+    if counts.is_empty():
+        return say(ax, method, f"No case missed a {found.kind}.")
+    with drawing(ax, 1 + 0.32 * max(counts.height, 2)) as ax:
+        shown = f"{counts.height} of {found.counts.height:,} " if counts.height < found.counts.height else ""
+        heading(ax, f"{method}: {shown}most missed {found.kind}s" if is_missed else method, outcome(row))
+        draw_counts(ax, counts, found.kind)
+    return ax
+
+
+def draw_counts(ax: Axes, counts: pl.DataFrame, kind: str) -> None:
+    """A bar for each row of a `Breakdown`, with its figure at the end."""
+    rows = range(counts.height)
+    totals: Sequence[int] = (counts["passed"] + counts["failed"]).to_list()
+    ax.barh(rows, counts["passed"], 0.62, color=PASS, linewidth=0)
+    ax.barh(rows, counts["failed"], 0.62, left=counts["passed"], color=FAIL, linewidth=0)
+    for y, total, failed in zip(rows, totals, counts["failed"], strict=True):
+        if kind == "criterion":
+            text = f"{failed:,} of {total:,} missed" if total else "not assessed"
+        elif kind in ("keyword", "tool"):
+            text = counted(total, "case")
+        else:
+            text = f"{total:,}  ({per_cent(total / sum(totals))})"
+        write(ax, (total, y), text, (5, 0))
+    style.name_rows(ax, counts["label"].to_list())
+    ax.set(xlim=(0, max(*totals, 1) * 1.3), xticks=[])
+    ax.spines["bottom"].set_visible(False)
+    style.legend(ax, {"Met": PASS, "Missed": FAIL} if kind == "criterion" else {"Pass": PASS, "Fail": FAIL})
+
+
+def score_name(results: Results, method: str) -> str:
+    """What a method's score is."""
+    names = {Rubric: "Grade", KeywordMatch: "Share of keywords found", ToolUse: "Share of tools used"}
+    return names.get(type(results.method(method)), "Score")
+
+
+def outcome(row: dict[str, Any]) -> str:
+    """A summary row as a subtitle."""
+    return f"{per_cent(row['pass_rate'])} pass: {tally(row)}"
