@@ -6,9 +6,10 @@ lasts as long as the process, because a user's async client stays bound to the l
 
 import asyncio
 import concurrent.futures
+import contextvars
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
@@ -97,7 +98,7 @@ async def in_thread(function: Callable[[], T]) -> T:
             except BaseException as error:
                 outcome.set_exception(error)
 
-    threading.Thread(target=call, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
     return await asyncio.wrap_future(outcome)
 
 
@@ -114,3 +115,11 @@ def _loop(process_id: int) -> asyncio.AbstractEventLoop:
 
     threading.Thread(target=serve, name=_THREAD_NAME, daemon=True).start()
     return loop
+
+
+def on_all_cores(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """`work` of each item, in order. Only for work that lets go of Python's lock, as polars does."""
+    if len(items) == 1:
+        return [work(items[0])]
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, items))

@@ -90,9 +90,29 @@ def test_a_hung_call_is_sent_again(scripted_server):
 def test_quota_spent_half_way_keeps_even_the_replies_still_under_way(scripted_server):
     spent = error(429, code="insufficient_quota")
     server = scripted_server(lambda request: spent if request.number > 30 else after(0.05, request))
-    with pytest.raises(RunStopped, match="(?s)quota.*pays only for the rest"):
+    with pytest.raises(RunStopped, match=r"(?s)quota.*pays only for the rest"):
         server.judge().assess(GRADE, numbered(60))
     assert_rerun_pays_for(server, 30, 60)
+
+
+def test_a_server_that_goes_away_half_way_stops_the_run_and_keeps_the_work(scripted_server):
+    def script(request):
+        if request.number == 21:
+            wait_until_stalled(server)
+            server.__exit__()
+        return grade_by_number(request) if request.number <= 20 else HANG
+
+    server = scripted_server(script)
+    with pytest.raises(RunStopped, match="Could not connect"):
+        server.judge().assess(GRADE, numbered(40))
+    assert server.judge().estimate(GRADE, numbered(40)).calls == 20
+
+
+def test_a_cache_that_cannot_be_written_warns_and_the_run_goes_on(scripted_server, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("EVALKIT_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    with pytest.warns(UserWarning, match="EVALKIT_CACHE_DIR"):
+        assert_all_graded(scripted_server(grade_by_number), 20)
 
 
 def judging_code(server, count):

@@ -152,7 +152,7 @@ def test_a_key_is_text_or_comes_from_a_function(scripted_server, api_key):
 
 
 def test_a_key_function_that_fails_stops_the_run(scripted_server):
-    with pytest.raises(RunStopped, match="api_key function.*KeyError"):
+    with pytest.raises(RunStopped, match=r"gives the key.*KeyError"):
         scripted_server().judge(api_key=lambda: {}["token"]).assess(GRADE, numbered(9))
 
 
@@ -227,5 +227,6 @@ def test_ask_is_validated_cached_and_counted(scripted_server):
 
 
 def test_making_a_judge_does_not_load_the_sdk():
-    code = "import sys, evalkit as ek; ek.LLMJudge('m', base_url='http://localhost'); print('openai' in sys.modules)"
+    code = "import sys, evalkit; evalkit.LLMJudge('m', base_url='http://localhost')"
+    code += "; print('openai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

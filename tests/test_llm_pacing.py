@@ -27,7 +27,7 @@ def simulate(monkeypatch):
         selector = SkippingSelector()
         loop = asyncio.SelectorEventLoop(selector)
         loop.time = lambda: selector.now
-        monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=loop.time))
+        monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=loop.time, thread_time=float))
         pacer, loads = pacing.Pacer(concurrency), []
 
         async def call(number):

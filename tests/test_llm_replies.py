@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from email.utils import formatdate
 
+import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,6 +35,7 @@ def short_back_off(monkeypatch):
         '```\n{"grade": 4.0}```',
         '{"note": "two\nlines", "grade": 4}',
         '<think>Perhaps {"grade": 1}?</think>\n{"grade": 4}',
+        completion([{"type": "thinking", "thinking": "1?"}, {"type": "text", "text": '{"grade": 4}'}]),
     ],
 )
 def test_one_json_object_is_read(scripted_server, text):
@@ -92,6 +94,7 @@ def test_half_an_emoji_in_a_reason_does_not_crash(scripted_server):
         (completion('{"grade": 4}', "length"), "cut off"),
         (completion(None, "content_filter"), "content filter"),
         (error(400, "The prompt was blocked", "content_filter"), "content filter"),
+        (Reply("<html>Request blocked</html>", 403), "firewall"),
         (error(400, "Too many tokens", "context_length_exceeded"), "too long"),
         (error(500, "the request exceeds the available context size"), "too long"),
         (error(429, "Request too large for this model on tokens per min"), "too long"),
@@ -179,10 +182,12 @@ def test_trouble_with_the_service_stops_the_run_at_once(scripted_server, reply, 
     assert len(server.requests) <= pacing.FIRST_LIMIT
 
 
-def test_nothing_listening_stops_the_run():
+@pytest.mark.parametrize("ready_made", [False, True])
+def test_nothing_listening_stops_the_run(ready_made):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        judge = LLMJudge("m", base_url=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1")
+        service = {"base_url": f"http://127.0.0.1:{reserved.getsockname()[1]}/v1", "api_key": "none"}
+        judge = LLMJudge("m", client=openai.OpenAI(**service)) if ready_made else LLMJudge("m", **service)
         with pytest.raises(RunStopped, match="nothing is listening"):
             judge.assess(GRADE, numbered(100))
 

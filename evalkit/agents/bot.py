@@ -7,7 +7,7 @@ from evalkit.agents.answer import Answer
 from evalkit.cases.activities import THROTTLED, Activity, read_turn
 from evalkit.errors import RunStopped, SetupError
 from evalkit.frames import cell_text
-from evalkit.judges.llm.failures import CaseFailed, Throttled, Transient, Unreachable, _retry_after, quoted
+from evalkit.judges.llm.failures import CaseFailed, Throttled, Transient, Unreachable, quoted, retry_after
 
 
 def answer_from(activities: Sequence[Activity], latency: float) -> Answer:
@@ -35,13 +35,13 @@ def http_failure(
     """
     said = f"{address} answered HTTP {status}."
     if status == 429:
-        return Throttled(f"{said} Set calls_per_minute= to stay within its limit.", _retry_after(headers))
+        return Throttled(f"{said} Set calls_per_minute= to stay within its limit.", retry_after(headers))
     if fix and status in (400, 401, 403, 404, 405):
         return RunStopped(f"{said} {fix}")
     if status in (401, 403):
         return CaseFailed(f"{said} The conversation's token has expired or was refused.")
     if repeatable and (status == 408 or status >= 500):
-        return Transient(said, _retry_after(headers))
+        return Transient(said, retry_after(headers))
     return CaseFailed(f"{said} The agent is unavailable or failed on this message.")
 
 

@@ -12,7 +12,7 @@ from evalkit.agents.bot import answer_from, connection_failure, http_failure, sh
 from evalkit.cases.activities import Activity
 from evalkit.cases.columns import suggestion
 from evalkit.errors import RunStopped, SetupError
-from evalkit.judges.llm.endpoint import ApiKey, _clean_key, _fetch_key
+from evalkit.judges.llm.endpoint import ApiKey, clean_key, fetch_key
 from evalkit.judges.llm.failures import CaseFailed
 
 # The SDK reads each activity as one line, and retrieved passages outgrow aiohttp's usual buffer.
@@ -61,7 +61,7 @@ class CopilotStudioAgent(Agent):
             raise SetupError(
                 f"cloud cannot be {cloud!r}. {suggestion(cloud, PowerPlatformCloud.__members__)}"
             )
-        self._token = token if callable(token) else _clean_key(token)
+        self._token = token if callable(token) else clean_key(token)
         self._address = (
             shown_address(direct_connect_url, "direct_connect_url")
             if direct_connect_url
@@ -114,7 +114,7 @@ class _Conversation:
         token = self._agent._token
         settings = ConnectionSettings(**self._agent._settings, client_session_settings=session)
         async with self._signing_in:
-            return CopilotClient(settings, await _fetch_key(token) if callable(token) else token)
+            return CopilotClient(settings, await fetch_key(token) if callable(token) else token)
 
     async def _read(self, stream: AsyncIterable[Any], *, opening: bool) -> tuple[list[Activity], float]:
         """A turn ends with its stream. Also gives how many seconds that took."""

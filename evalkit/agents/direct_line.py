@@ -15,7 +15,7 @@ from evalkit.agents.base import Agent, Conversation, History
 from evalkit.agents.bot import answer_from, connection_failure, http_failure, shown_address
 from evalkit.cases.activities import Activity, is_working
 from evalkit.errors import RunStopped, SetupError
-from evalkit.judges.llm.endpoint import _clean_key
+from evalkit.judges.llm.endpoint import clean_key
 from evalkit.judges.llm.failures import CaseFailed, Transient
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class DirectLineAgent(Agent):
         if not (isinstance(quiet_period, int | float) and quiet_period > 0):
             raise SetupError(f"quiet_period must be a number of seconds above 0; received {quiet_period!r}.")
         self._token_endpoint = token_endpoint and token_endpoint.strip()
-        self._secret = secret and _clean_key(secret)
+        self._secret = secret and clean_key(secret)
         # Whoever has the endpoint can talk to the agent, so it is as much a secret as the other.
         self._host = (
             urlsplit(shown_address(token_endpoint, "token_endpoint")).netloc if token_endpoint else ""

@@ -235,6 +235,8 @@ class _Batch:
             choice = completion["choices"][0]
             message, finish = choice.get("message") or {}, choice.get("finish_reason")
             content, refusal = message.get("content"), message.get("refusal")
+            if isinstance(content, list):  # Some services send a reasoning model's reply in parts.
+                content = "".join(part.get("text") or "" for part in content)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Transient(
                 f"The server sent no chat completion; check base_url: {quoted(reply.text)}"

@@ -3,7 +3,6 @@
 import inspect
 import os
 import re
-import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -59,7 +58,7 @@ class Endpoint:
                 raise SetupError(f"client must be an openai client; received a {type(client).__name__}.")
             base_url = str(client.base_url)
         if isinstance(api_key, str):
-            api_key = _clean_key(api_key)
+            api_key = clean_key(api_key)
         elif api_key is not None and not callable(api_key):
             raise SetupError(f"api_key must be text or a function; received a {type(api_key).__name__}.")
         configured = os.environ.get("OPENAI_BASE_URL")
@@ -98,20 +97,20 @@ class Endpoint:
         return text
 
     @asynccontextmanager
-    async def connect(self, timeout: float) -> AsyncIterator[Post]:
-        """Yield a function that makes one chat completion call, with the SDK's own retries off."""
+    async def connect(self, timeout: float, route: str = "chat/completions") -> AsyncIterator[Post]:
+        """Yield a function that makes one call to `route`, with the SDK's own retries off."""
         import openai
 
         if self._client is not None:
             client = self._client.with_options(max_retries=0, timeout=timeout)
-            yield partial(self._post, partial(_send_with_client, client))
+            yield partial(self._post, partial(_send_with_client, client, route))
             return
         # A proxy in the environment must not carry off what is meant for this machine.
         is_local = self._url.scheme == "http" and self._url.hostname in _THIS_MACHINE
         async with openai.DefaultAioHttpClient(trust_env=not is_local) as http:
-            yield partial(self._post, self._direct_sender(http))
+            yield partial(self._post, self._direct_sender(http, route))
 
-    def _direct_sender(self, http: "httpx2.AsyncClient") -> _Send:
+    def _direct_sender(self, http: "httpx2.AsyncClient", route: str) -> _Send:
         """Send on the SDK's transport, preparing once what the SDK would rebuild for every call.
 
         That more than halves the CPU time of a call, which is what limits a run on a large server.
@@ -121,17 +120,17 @@ class Endpoint:
 
         key = self._api_key
         if not key and self._use_environment_key:  # Read now, so that it is never part of a pickled judge.
-            key = _clean_key(os.environ.get("OPENAI_API_KEY", ""))
+            key = clean_key(os.environ.get("OPENAI_API_KEY", ""))
         defaults = openai.AsyncOpenAI(base_url=self.address, api_key="none", http_client=http).default_headers
         # The X-Stainless headers only tell the SDK's makers about this computer.
         headers = {
             n: v for n, v in defaults.items() if isinstance(v, str) and not n.startswith("X-Stainless")
         }
-        url = httpx2.URL(self._url._replace(path=f"{self._url.path.rstrip('/')}/chat/completions").geturl())
+        url = httpx2.URL(self._url._replace(path=f"{self._url.path.rstrip('/')}/{route}").geturl())
         limits = {"timeout": {"connect": _CONNECT_SECONDS}}
 
         async def send(body: Mapping[str, Any]) -> "httpx2.Response":
-            token = await _fetch_key(key) if callable(key) else key
+            token = await fetch_key(key) if callable(key) else key
             signed = headers | {"Authorization": f"Bearer {token}"} if token else headers
             return await http.send(httpx2.Request("POST", url, json=body, headers=signed, extensions=limits))
 
@@ -150,7 +149,8 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, OSError) as error:
             raise self._connection_failure(error) from None
         self._note_secrets((response.history or [response])[0].request)
-        return HttpReply(response.status_code, response.headers, self.redact(response.text))
+        text = self.redact(response.content.decode(errors="replace"))
+        return HttpReply(response.status_code, response.headers, text)
 
     def _note_secrets(self, request: "httpx2.Request") -> None:
         # Read off the request itself, which covers rotating tokens and a ready-made client's own headers.
@@ -161,31 +161,36 @@ class Endpoint:
         self._secrets.update(secret for secret in found if len(secret) >= _SHORTEST_SECRET)
 
     def _connection_failure(self, error: BaseException) -> Transient:
-        while not isinstance(error, ConnectionRefusedError | socket.gaierror | ssl.SSLCertVerificationError):
-            if not (cause := error.__cause__ or error.__context__):
-                # Only the type is shown, because these errors can quote the request's headers.
-                return Transient(f"The connection to {self.address} failed ({type(error).__name__}).")
-            error = cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause
-        if isinstance(error, ssl.SSLCertVerificationError):
+        import aiohttp
+        import httpx2
+
+        causes = [error]
+        while cause := causes[-1].__cause__ or causes[-1].__context__:
+            causes.append(cause)
+        if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
             return Unreachable(
-                f"The certificate of {self.address} is not trusted. Set SSL_CERT_FILE to its CA."
+                f"The certificate of {self.address} is not trusted. "
+                "Set SSL_CERT_FILE to a file that holds its issuer's certificate."
             )
-        return Unreachable(
-            f"Could not connect to {self.address}: nothing is listening there. Start the server, or check "
-            "base_url and the network."
-        )
+        if any(isinstance(cause, aiohttp.ClientConnectorError | httpx2.ConnectError) for cause in causes):
+            return Unreachable(
+                f"Could not connect to {self.address}: nothing is listening there, or it is out of reach. "
+                "Start the server, or check base_url and the network."
+            )
+        # Only the type is shown, because these errors can quote the request's headers.
+        return Transient(f"The connection to {self.address} failed ({type(causes[-1]).__name__}).")
 
 
 async def _send_with_client(
-    client: "openai.OpenAI | openai.AsyncOpenAI", body: Mapping[str, Any]
+    client: "openai.OpenAI | openai.AsyncOpenAI", route: str, body: Mapping[str, Any]
 ) -> "httpx2.Response":
     import httpx2
     import openai
 
     if not isinstance(client, openai.AsyncOpenAI):
-        return await in_thread(lambda: client.post("/chat/completions", cast_to=httpx2.Response, body=body))
+        return await in_thread(lambda: client.post(f"/{route}", cast_to=httpx2.Response, body=body))
     try:
-        return await client.post("/chat/completions", cast_to=httpx2.Response, body=body)
+        return await client.post(f"/{route}", cast_to=httpx2.Response, body=body)
     except RuntimeError as error:
         # A client that was used in a notebook cell holds connections of the kernel's loop.
         # Each fails once and is then dropped from its pool.
@@ -203,18 +208,20 @@ def _checked_url(text: str) -> SplitResult:
     raise SetupError("base_url must start with http:// or https://, as in 'http://localhost:8000/v1'.")
 
 
-def _clean_key(key: str) -> str:
+def clean_key(key: str) -> str:
+    """The key without the whitespace that copying adds, if it can stand in an HTTP header."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
         raise SetupError("The API key holds a line break or a character that no key has. Copy it again.")
     return key
 
 
-async def _fetch_key(provider: Callable[[], str | Awaitable[str]]) -> str:
+async def fetch_key(provider: Callable[[], str | Awaitable[str]]) -> str:
+    """The key that a user's function gives, be it plain or async."""
     try:
         key = await in_thread(provider)
-        return _clean_key(await key if inspect.isawaitable(key) else key)
+        return clean_key(await key if inspect.isawaitable(key) else key)
     except Exception as error:
         # Only the type is shown, because a credential library's message can hold a secret.
         problem = type(error).__name__
-    raise RunStopped(f"The api_key function gave no key ({problem}). Call it yourself to see why.")
+    raise RunStopped(f"The function that gives the key failed ({problem}). Call it yourself to see why.")

@@ -77,24 +77,27 @@ def failure_for(
         return CaseFailed(f"The case is too long for the model's context. {said}")
     if _FILTERED.search(words):
         return CaseFailed(f"The service's content filter blocked the case. {said}")
+    if status == 403 and words.lstrip().startswith("<"):  # A firewall's page, often about this case's text.
+        return CaseFailed(f"A firewall or proxy blocked the case. {said}")
     if status == 403:
         return RunStopped(f"{address} denied access. Check that the key may use {model!r}. {said}")
     if status != 429 and _ABOUT_FORMAT.search(words):
         return Rejected(f"The server refused the reply format. {said}", about_format=True)
     if status in (408, 409, 429) or status >= 500:
-        wait = _retry_after(headers)
+        wait = retry_after(headers)
         if wait > _LONGEST_WAIT_SECONDS:
             return RunStopped(f"{address} asks for a wait of {wait / 60:.0f} minutes. Try then. {said}")
         if status == 429:
             return Throttled(f"The server kept to its rate limit. {said}", wait)
         return Transient(f"The server failed. {said}", wait)
     for name in parameters:
-        if name.lower() in words:
+        if re.search(rf"\b{re.escape(name.lower())}\b", words):
             return RunStopped(f"{model!r} refused the parameter {name!r}. Leave it out or change it. {said}")
     return Rejected(f"The server refused the request. {said}", about_format=False)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that the server asks us to wait, or 0."""
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

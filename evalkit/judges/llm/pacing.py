@@ -3,6 +3,7 @@
 import asyncio
 import math
 import statistics
+import sys
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -11,10 +12,12 @@ from contextlib import asynccontextmanager
 from evalkit.judges.llm.failures import CaseFailed, Throttled, Transient
 
 FIRST_LIMIT = 4
-# Each call holds a socket, and a macOS shell allows 256 open files.
-HIGHEST_LIMIT = 192
+# Each call holds a socket, and a macOS shell allows only 256 open files.
+HIGHEST_LIMIT = 192 if sys.platform == "darwin" else 384
 
 _QUEUEING = 1.6  # Replies this much slower than the best round mean that calls wait in the server's queue.
+_JITTER_SECONDS = 0.01
+_ENOUGH_REPLIES = 32
 _CUT = 0.7
 _CAUTIOUS_GROWTH = 1 / 32
 _OUTAGE_FAILURES = 8
@@ -58,13 +61,13 @@ class Pacer:
         try:
             if self._closed_because:
                 raise CaseFailed(self._closed_because)
-            started = time.monotonic()
+            started, own_work = time.monotonic(), time.thread_time()
             try:
                 yield
             except Transient as failure:
                 self._failed(failure)
                 raise
-            self._replied(started)
+            self._replied(started, time.thread_time() - own_work)
         finally:
             self.in_flight -= 1
             self._admit()
@@ -91,21 +94,22 @@ class Pacer:
             asyncio.get_running_loop().call_later(left, self._resume)
         self._admit()
 
-    def _replied(self, started: float) -> None:
+    def _replied(self, started: float, own_work: float) -> None:
         now = time.monotonic()
         self._failures_in_a_row = 0
         self.slowest_reply = max(self.slowest_reply or 0, now - started)
         if started < self._round_began:  # It says nothing about the present limit.
             return
-        self._round.append(now - started)
-        if len(self._round) < int(self.limit):
+        # Time that this thread spent on other calls is no slowness of the server's.
+        self._round.append(max(0, now - started - own_work))
+        if len(self._round) < max(min(int(self.limit), _ENOUGH_REPLIES), self.limit // 2):
             return
         # The median, so that one slow slot does not count as a slow server.
         latency = statistics.median_low(self._round)
         # At the lowest limit, slower replies come from longer cases and are the new normal.
         at_floor = self.limit < FIRST_LIMIT + 1
         self._best_latency = latency if at_floor else min(self._best_latency, latency)
-        if self._watch_latency and latency > self._best_latency * _QUEUEING:
+        if self._watch_latency and latency > self._best_latency * _QUEUEING + _JITTER_SECONDS:
             self._begin_round(max(FIRST_LIMIT, self.limit * _CUT), _CAUTIOUS_GROWTH)
         elif now < self._hold_until:
             self._begin_round(self.limit, self._growth)
