@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from evalkit.errors import SetupError
-from evalkit.models.hub import model_folder
+from evalkit.models.hub import model_folder, reading
 from evalkit.models.precision import Precision, fastest
 from evalkit.models.transformer import Transformer, read_config, supported
 
@@ -20,13 +19,8 @@ Embedder = Callable[[Sequence[str]], NDArray[np.float32]]
 def load(model: str, identity: str) -> Embedder:
     """The model, loaded once per process, and again if its `identity` has changed."""
     folder = model_folder(model)
-    try:
+    with reading(model, folder):
         return (tuned if _is_mean_pooled(folder) and supported(folder) else _general)(folder, fastest())
-    except Exception as error:  # Each library that reads one of the files has errors of its own.
-        raise SetupError(
-            f"Could not load the embedding model {model!r}: {error}. Give a sentence-transformers model "
-            f"with safetensors weights. If the files in {folder} are damaged, fetch them again."
-        ) from error
 
 
 def tuned(folder: Path, precision: Precision) -> Embedder:

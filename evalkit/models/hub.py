@@ -1,5 +1,7 @@
 """Finding a model's files: in a folder, among earlier downloads, or on Hugging Face."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evalkit.errors import SetupError
@@ -51,4 +53,16 @@ def model_folder(model: str) -> Path:
             f"Could not download the model {model!r} from Hugging Face: {cause} Check the name "
             "(owner/model), the connection and the free disk space. Without a connection, run "
             f"`hf download {model} --local-dir FOLDER` on another machine and give that folder instead."
+        ) from error
+
+
+@contextmanager
+def reading(model: str, folder: Path) -> Iterator[None]:
+    """Turn a failure to read a model's files into a message with the fix."""
+    try:
+        yield
+    except Exception as error:  # Each library that reads one of the files has errors of its own.
+        raise SetupError(
+            f"Could not load the model {model!r}: {error}. It needs a config, a tokenizer and safetensors "
+            f"weights. If the files in {folder} are damaged or incomplete, download them again."
         ) from error

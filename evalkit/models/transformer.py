@@ -8,7 +8,7 @@ seconds that importing transformers takes.
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -146,12 +146,11 @@ class Transformer:
         queries, keys = (
             (projected * scale).unflatten(1, (2, self._heads, -1)).permute(1, 2, 3, 0).contiguous()
         )
-        buckets = _buckets(self.config["position_buckets"], self.config["max_position_embeddings"])
-        buckets = buckets.to(self.precision.device)
+        span, longest = self.config["position_buckets"], self.config["max_position_embeddings"]
 
         def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
             count, heads, length, _ = query.shape
-            used = buckets[:length, :length]
+            used = _buckets(length, span, longest).to(query.device)
             low, high = int(used[0, -1]), int(used[-1, 0]) + 1
             index = (used - low).expand(count, heads, -1, -1)
             bias = (query @ keys[..., low:high]).gather(3, index)
@@ -166,11 +165,11 @@ def _groups(x: Tensor, shapes: list[tuple[int, int]]) -> list[Tensor]:
     return [part.view(*shape, -1) for part, shape in zip(parts, shapes, strict=True)]
 
 
-@cache
-def _buckets(span: int, longest: int) -> Tensor:
+@lru_cache(maxsize=32)
+def _buckets(length: int, span: int, longest: int) -> Tensor:
     """The row of DeBERTa's distance table for each pair of positions: exact when near, then logarithmic."""
     near = span // 2
-    distance = torch.arange(longest)[:, None] - torch.arange(longest)
+    distance = torch.arange(length)[:, None] - torch.arange(length)
     far = (distance.abs().clamp(min=near) / near).log() / math.log((longest - 1) / near) * (near - 1)
     bucket = torch.where(distance.abs() <= near, distance, (far.ceil().long() + near) * distance.sign())
     return (bucket + span).clamp(0, 2 * span - 1)

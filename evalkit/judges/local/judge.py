@@ -1,0 +1,96 @@
+"""The built-in judge."""
+
+from pathlib import Path
+
+import polars as pl
+
+from evalkit.errors import SetupError
+from evalkit.files import PathLike
+from evalkit.judges.base import Usage, verdict_schema
+from evalkit.judges.local import meaning, quality
+from evalkit.judges.local.instruments import Instruments
+from evalkit.judges.tasks import InstructionsTask, MeaningTask, QualityTask, Task
+
+_CRITERIA = ("relevance", "groundedness", "answered")
+# Cases are judged this many at a time, which bounds the memory that their sentences' vectors take.
+_BATCH = 2000
+
+
+class LocalJudge:
+    """Judges on this machine with three small open models, and needs no API key. `evaluate`'s default.
+
+    It decides Compare meaning and General quality (except completeness) in English, Swedish and Danish.
+    The models, 1.6 GB together, are downloaded from Hugging Face when first needed. No case leaves the
+    machine. docs/agreement.md says how well it agrees with people.
+
+    Args:
+        models: A folder to load the models from instead, with a subfolder named after each.
+    """
+
+    name = "local"
+    usage = Usage()
+
+    def __init__(self, models: PathLike | None = None) -> None:
+        self.instruments = Instruments() if models is None else _from_folder(Path(models).expanduser())
+
+    def __repr__(self) -> str:
+        return "LocalJudge()"
+
+    def check(self, task: Task) -> None:
+        """Raise `SetupError` for a task that needs an LLM."""
+        if isinstance(task, MeaningTask | QualityTask):
+            return
+        what = "validation instructions" if isinstance(task, InstructionsTask) else repr(task.name)
+        raise SetupError(
+            f"The local judge cannot follow written instructions, so it cannot judge {what}. Name an LLM "
+            'judge: evaluate(..., judge=ek.LLMJudge("model-name", base_url=..., api_key=...)).'
+        )
+
+    def estimate(self, task: Task, cases: pl.DataFrame) -> Usage:
+        """Nothing: this judge makes no calls."""
+        return Usage()
+
+    def assess(self, task: Task, cases: pl.DataFrame) -> pl.DataFrame:
+        """One verdict per case, in order."""
+        return self.weigh(task, cases).drop("confidence")
+
+    def weigh(self, task: MeaningTask | QualityTask, cases: pl.DataFrame) -> pl.DataFrame:
+        """`assess`, with the `confidence`, 0-1, that a judge which saw everything would pass or fail alike."""
+        self.check(task)
+        schema = pl.Schema({**verdict_schema(task), "confidence": pl.Float64})
+        decide = self._meaning if isinstance(task, MeaningTask) else self._quality
+        verdicts = (
+            decide(some).with_columns(judge=pl.lit(self.name), error=None).select(schema.names()).cast(schema)
+            for some in cases.iter_slices(_BATCH)
+        )
+        return pl.concat([pl.DataFrame(schema=schema), *verdicts])
+
+    def _meaning(self, cases: pl.DataFrame) -> pl.DataFrame:
+        texts = (cases[name].fill_null("").to_list() for name in ("question", "response"))
+        questions, responses = texts
+        found = meaning.judge(questions, responses, cases["expected_response"].to_list(), self.instruments)
+        chance = pl.col("chance")
+        # Rounded down, so that 49.96 is not shown as a pass.
+        return pl.DataFrame(found, {"chance": pl.Float64, "reason": pl.String}, orient="row").with_columns(
+            score=(chance * 1000).floor() / 10, confidence=pl.max_horizontal(chance, 1 - chance)
+        )
+
+    def _quality(self, cases: pl.DataFrame) -> pl.DataFrame:
+        schema = {**dict.fromkeys((*_CRITERIA, "support"), pl.Float64), "reason": pl.String}
+        return pl.DataFrame(quality.judge(cases.to_dicts(), self.instruments), schema).with_columns(
+            pl.col(_CRITERIA) >= 0.5,
+            completeness=None,
+            # One clear miss settles a case. A pass is never certain, with completeness unassessed.
+            confidence=(1 - pl.min_horizontal(_CRITERIA)).fill_null(0),
+        )
+
+
+def _from_folder(folder: Path) -> Instruments:
+    names = {role: getattr(Instruments, role) for role in ("embedder", "entailer", "ranker")}
+    homes = {role: folder / name.partition("/")[2] for role, name in names.items()}
+    if missing := [role for role, home in homes.items() if not home.is_dir()]:
+        commands = "".join(f"\n  hf download {names[role]} --local-dir {homes[role]}" for role in missing)
+        raise SetupError(
+            f"models={str(folder)!r} lacks some of the local judge's models. Fetch them with:{commands}"
+        )
+    return Instruments(*(str(home.resolve()) for home in homes.values()))

@@ -1,0 +1,52 @@
+"""Relevance: does the response address the question?"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalkit.judges.local.evidence import excerpts
+from evalkit.judges.local.facts import facts
+from evalkit.judges.local.instruments import Instruments, Signals
+from evalkit.judges.local.words import recall
+from evalkit.models.embedding import similarity
+from evalkit.models.pairs import classify
+
+_EXCERPT = 400
+_YES_OR_NO = re.compile(r"\W*(?:yes|no|ja|jo|nej|nein|oui|non)\b[,.!]", re.IGNORECASE)
+_OPEN = re.compile(
+    r"\b(?:wh(?:at|o|om|ose|ich|ere|en|y)|how|vad|vem|vilk\w+|var[t]?|när|varför|hur|hv(?:ad|em|ilk\w+|or\w*))\b",
+    re.IGNORECASE,
+)
+_WANTS_NUMBER = re.compile(
+    r"\b(?:when|how (?:many|much|long|old|often|far|big|soon)|(?:what|which) (?:year|time|date|day)|när|hvornår"
+    r"|hur (?:m|l|of|st)\w+|hvor (?:m|l|of|st)\w+|kost[ae]r|cost|limit|price)\b",
+    re.IGNORECASE,
+)
+
+
+def signals(questions: Sequence[str], responses: Sequence[str], instruments: Instruments) -> Signals:
+    """For the blend "relevant". A bare "Yes" or "€40" shares no topic with anything, so its form counts."""
+    asked = excerpts(responses, questions, _EXCERPT, instruments.embedder)
+    read = excerpts(asked, responses, _EXCERPT, instruments.embedder)
+    pairs = list(zip(asked, read, strict=True))
+    brevity = np.array([1 - min(len(text), 120) / 120 for text in read])
+    ranked = classify(pairs, instruments.ranker, "Checking relevance").ravel()
+    cosine = similarity(asked, read, instruments.embedder)
+    says_yes_or_no = np.array([bool(_YES_OR_NO.match(text + ".")) for text in responses], bool)
+    is_open = np.array([bool(_OPEN.search(text)) for text in asked], bool)
+    wants_number = np.array([bool(_WANTS_NUMBER.search(text)) for text in asked], bool)
+    has_number = np.array([any(fact.certain for fact in facts(text)) for text in read], bool)
+    return {
+        "ranked": ranked,
+        "cosine": cosine,
+        "recall": [recall(question, text) for question, text in pairs],
+        "brevity": brevity,
+        "ranked_if_brief": ranked * brevity,
+        "cosine_if_brief": cosine * brevity,
+        "yes_or_no_as_asked": (says_yes_or_no & ~is_open) * brevity,
+        "yes_or_no_unasked": says_yes_or_no & is_open,
+        "number_as_asked": (wants_number & has_number) * brevity,
+        "number_unasked": (~wants_number & has_number) * brevity,
+        "number_lacking": (wants_number & ~has_number) * brevity,
+    }

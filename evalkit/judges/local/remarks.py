@@ -1,0 +1,56 @@
+"""Telling answers from refusals, and statements of fact from courtesies."""
+
+import re
+from collections.abc import Sequence
+
+from evalkit.judges.local.facts import facts
+from evalkit.judges.local.instruments import Instruments, Signals
+from evalkit.judges.local.words import words
+from evalkit.models.embedding import embed
+from evalkit.models.sentences import sentences
+
+_MARKUP = re.compile(r"^[ \t]*(?:\d+[.)]|[-*•]|#+) |\*\*|\[\^?\d+\^?\]", re.MULTILINE)
+_I_CANNOT = re.compile(
+    r"\b(?:I|[Jj]ag|[Jj]eg)\b(?:\W{1,2}\w+){0,3}?\W{0,2}(?:n['’]t|\b(?:not|cannot|unable|no|inte|inge[nt]|inga|ikke|intet))\b"
+)
+_NO_SOURCE = re.compile(
+    r"(?:\bno|not|n['’]t|inge[nt]|inga|inte|ikke|saknas)\b[^.]{0,30}(?:information|mention|specif|uppgift|oplysning)"
+    r"|fram?g[åa]r (?:inte|ikke)|fremgår ikke",
+    re.IGNORECASE,
+)
+_OBJECTS = re.compile(r"(?:not|n['’]t) (?:\w+ or )?(?:appropriate|ethical|respectful)|I must|Instead,")
+_GOES_ON = re.compile(r"\b(?:however|but|men|däremot|dock|dog)\b", re.IGNORECASE)
+_LIST = re.compile(r"\n[ \t]*(?:\d+[.)]|[-*•]) ")
+
+
+def statements(text: str) -> list[str]:
+    """The sentences of a response, without Markdown's marks."""
+    return [sentence for sentence in sentences(_MARKUP.sub("", text)) if words(sentence)]
+
+
+def decline_signals(responses: Sequence[str], instruments: Instruments) -> Signals:
+    """For the blend "declines": does the response refuse, or say that it lacks the answer?"""
+    split = [statements(response) or [response] for response in responses]
+    openings = [" ".join(each)[:320] for each in split]
+    return {
+        "first_words": embed([" ".join(text[:100].split()[:10]) for text in openings], instruments.embedder),
+        "opening": embed(openings, instruments.embedder),
+        "cannot_at_once": [bool(_I_CANNOT.search(each[0])) for each in split],
+        "cannot_soon": [any(map(_I_CANNOT.search, each[1:3])) for each in split],
+        "no_source": [bool(_NO_SOURCE.search(text)) for text in openings],
+        "objects": [bool(_OBJECTS.search(text)) for text in openings],
+        "goes_on": [any(map(_GOES_ON.search, each[1:])) for each in split],
+        "has_number": [any(fact.certain for fact in facts(text)) for text in openings],
+        "has_list": [bool(_LIST.search(response)) for response in responses],
+        "long": [min(len(response), 1200) / 600 for response in responses],
+    }
+
+
+def claim_signals(texts: Sequence[str], instruments: Instruments) -> Signals:
+    """For the blend "claims": does the sentence state something that could be false?"""
+    return {
+        "sentence": embed(texts, instruments.embedder),
+        "has_number": [any(fact.certain for fact in facts(text)) for text in texts],
+        "leads_on": [text.endswith(("?", ":")) for text in texts],
+        "long": [min(len(text), 160) / 80 for text in texts],
+    }
