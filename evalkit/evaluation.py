@@ -53,7 +53,7 @@ def evaluate(
     assignments, judge = _set_up(source, methods, rubrics, judge)
     chosen = [assignment.method for assignment in assignments]
     origin = Origin(
-        judge and judge.name, per_case=tuple(a.method.name for a in assignments if a.chosen_by_cases)
+        judge.name if judge else None, per_case=tuple(a.method.name for a in assignments if a.chosen_by_cases)
     )
     parts = source.scored(assignments, Scoring(judge, kind_of(cases), source.headers))
 

@@ -68,9 +68,13 @@ def to_series(column: "pd.Series[Any]") -> pl.Series:
         if not isinstance(first, dict):
             # Naming the type halves the time, and stops Arrow from merging unlike dicts into one struct.
             array = pa.array(column, type=pa.list_(pa.large_string()) if is_list else None, from_pandas=True)
+            series = pl.Series(array)
+            if not is_list:
+                return series
             # Arrow reads a text among lists as a list of its characters.
-            if not is_list or str not in set(map(type, column.to_numpy())):
-                return pl.Series(array)
+            suspects = (series.list.first().str.len_chars().fill_null(0) <= 1).to_numpy()
+            if str not in set(map(type, column.to_numpy()[suspects])):
+                return series
     except (pa.ArrowException, UnicodeError, OverflowError, pl.exceptions.PolarsError):
         pass
     return _as_text(column.astype(object).where(column.notna(), None).tolist())

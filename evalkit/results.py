@@ -268,14 +268,16 @@ class Results:
         """What a reader of the pass rates should also know, a sentence each."""
         notes = []
         for name, method in self.methods.items():
-            own = self.run.measured[name].select(
-                pl.col("own_rule").filter(pl.col("unscored").is_null()).count()
-            )
-            if count := own.collect().item():
+            measured = self.run.measured[name]
+            scored = measured.filter(pl.col("unscored").is_null())
+            own, recorded = scored.select(pl.col("own_rule", "verdict").count()).collect().row(0)
+            if own:
+                notes.append(f"{name}: the case's own threshold or passing grade decides {own:,}.")
+            if recorded and self.origin.is_imported and method.rule:
                 notes.append(
-                    f"{name}: {counted(count, 'case')} with a threshold or passing grade of its own."
+                    f"{name}: no rule moves the {counted(recorded, 'verdict')} recorded with no score."
                 )
-            notes += [f"{name}: {note}" for note in method.notes(self.run.measured[name])]
+            notes += [f"{name}: {caveat}" for caveat in method.caveats(measured)]
         if self.run.has_turns:
             notes.append("Pass rates count turns; conversations() gives a verdict per conversation.")
         if self.origin.usage != Usage():

@@ -25,6 +25,8 @@ def effective_size(passed: pl.Expr, scored: pl.Expr) -> pl.Expr:
     n, clusters = scored.sum(), (scored > 0).sum()
     rate = passed.sum() / n
     variance = ((passed - rate * scored) ** 2).sum() / n**2 * clusters / (clusters - 1)
+    # That variance is itself a guess from few clusters: widen it as Student's t widens the normal.
+    variance *= (1 + (Z95**2 + 1) / (4 * (clusters - 1))) ** 2
     fewest = n**2 / (scored**2).sum()
     # With no passes, no failures or one cluster, the data cannot show how alike a cluster's rows are.
     return (rate * (1 - rate) / variance).fill_nan(fewest).clip(fewest, n)

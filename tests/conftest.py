@@ -28,3 +28,14 @@ def shared():
 @pytest.fixture(scope="session")
 def datasets():
     return ROOT / "datasets"
+
+
+@pytest.fixture(scope="session")
+def warm_cache_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("warm-cache")
+
+
+@pytest.fixture
+def warm_cache(empty_cache, warm_cache_folder, monkeypatch):
+    """One cache for the tests that score the sample set, so that the models read it only once."""
+    monkeypatch.setenv("EVALKIT_CACHE_DIR", str(warm_cache_folder))

@@ -44,9 +44,10 @@ def as_passages(cells: pl.Series) -> pl.Series:
     text = as_text(cells)
     whole = pl.when(pl.first().str.contains(r"\S")).then(pl.concat_list(pl.first()))
     lists = text.to_frame().select(whole).to_series()
-    if not text.str.starts_with("[").any():
+    is_saved = text.str.contains(_QUOTED_LIST)
+    if not is_saved.any():
         return lists
-    return _where(text.str.contains(_QUOTED_LIST), as_passages(_saved(text, _QUOTED_LIST)), lists)
+    return _where(is_saved, as_passages(_saved(text, _QUOTED_LIST)), lists)
 
 
 def as_tools(cells: pl.Series) -> pl.Series:
@@ -113,13 +114,13 @@ def _where(mask: pl.Series, then: pl.Series, otherwise: pl.Series) -> pl.Series:
 
 def _typed(text: pl.Series) -> pl.Series:
     """Split at semicolons and line ends or, in a cell that has none, at commas outside numbers."""
-    cell = pl.first().str.strip_chars().replace("", None)
+    cell = pl.first().str.strip_chars().replace("", None).str.replace_all(r"(?m)^[-*•] ", "")
     # Twice, since one match uses up the digit that the next would start with.
     guarded = cell.str.replace_all(r"(\d),(\d)", f"${{1}}{_BREAK}$2").str.replace_all(
         r"(\d),(\d)", f"${{1}}{_BREAK}$2"
     )
     by_comma = guarded.str.replace_all("[,，、]", ";").str.replace_all(_BREAK, ",", literal=True)
-    by_line = cell.str.replace_all(r"(?m)^[-*•] |[；\r\n]", ";")
+    by_line = cell.str.replace_all("[；\r\n]", ";")
     items = pl.when(cell.str.contains("[;；\r\n]")).then(by_line).otherwise(by_comma).str.split(";")
     return text.to_frame().select(items.alias(text.name)).to_series()
 

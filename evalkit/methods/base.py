@@ -89,7 +89,7 @@ class Method(ABC):
         """What the `details` column holds."""
         return {}
 
-    def notes(self, measured: pl.LazyFrame) -> list[str]:
+    def caveats(self, measured: pl.LazyFrame) -> list[str]:
         """What a reader of this method's pass rate should also know."""
         return []
 

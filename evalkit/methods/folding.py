@@ -6,7 +6,6 @@ import polars as pl
 
 INVISIBLE = r"[\p{Cf}\p{Variation_Selector}[\p{Cc}&&\S]]"
 
-_LOOKALIKES = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": '"', "‐": "-", "‑": "-"}
 _UNSEEN = dict.fromkeys("\xad\u200b\u2060\ufeff\u200e\u200f", "")
 # Marks, Hangul letters and the few signs that Unicode's composed form rewrites.
 _DECOMPOSED = r"[\p{M}\u1100-\u11ff\u0374\u037e\u0387\u1f71-\u1ffd\u2126\u212a\u212b\uf900-\ufaff]"
@@ -32,12 +31,12 @@ def with_single_spaces(text: pl.Expr) -> pl.Expr:
 
 
 def folded(texts: pl.Series, *, case_sensitive: bool) -> pl.Series:
-    """Texts composed, with straight quotes and, unless `case_sensitive`, without case.
+    """Texts composed, without unseen marks and, unless `case_sensitive`, without case.
 
     Each costly step runs only on the rows that need it, which for most text is none.
     """
     plain = texts if case_sensitive else texts.str.to_lowercase()
-    swaps = _LOOKALIKES | _UNSEEN | ({} if case_sensitive else _beyond_lower_case())
+    swaps = _UNSEEN | ({} if case_sensitive else _beyond_lower_case())
     rows = (plain.str.len_bytes() != plain.str.len_chars()).arg_true()
     unusual = rows.filter(plain.gather(rows).str.contains(f"{_DECOMPOSED}|[{''.join(k[-1] for k in swaps)}]"))
     return updated(plain, unusual, pl.first().str.normalize("NFC").str.replace_many(swaps))

@@ -64,7 +64,7 @@ class GeneralQuality(Method):
     def rule_text(self) -> str:
         return "all criteria"
 
-    def notes(self, measured: pl.LazyFrame) -> list[str]:
+    def caveats(self, measured: pl.LazyFrame) -> list[str]:
         if CRITERIA[0] not in measured.collect_schema():
             return []
         counts = measured.select(pl.col(CRITERIA).count()).collect().row(0, named=True)

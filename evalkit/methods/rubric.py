@@ -1,14 +1,17 @@
 """Rubrics in testing mode."""
 
+import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 import polars as pl
 
 from evalkit.cases.cells import as_grade
 from evalkit.errors import SetupError
-from evalkit.files import PathLike
+from evalkit.files import PathLike, replacing
 from evalkit.judges.base import Judge, Usage
 from evalkit.judges.tasks import Example, GradeTask
 from evalkit.methods.base import Method, Scoring, number, sentences
@@ -33,6 +36,7 @@ class Rubric(Method):
         reasons: Whether the judge explains its grades, which costs more: False, True or "failures".
         regrade: Corrects a judge that is too strict or lenient, as {judge's grade: grade to give}.
         version: Counted up by `refine`.
+        refined_on: Fingerprints of the cases that `refine` has learnt from, which `align` does not count.
     """
 
     name: str = field()
@@ -44,6 +48,7 @@ class Rubric(Method):
     reasons: bool | Literal["failures"] = False
     regrade: Mapping[int, int] = field(default_factory=dict)
     version: int = 1
+    refined_on: Sequence[str] = field(default=(), repr=False)
 
     rule = "passing_grade"
 
@@ -69,6 +74,9 @@ class Rubric(Method):
         regrade = {_grade(given): _grade(meant) for given, meant in self.regrade.items()}
         self._require("regrade", None not in (*regrade, *regrade.values()), "a mapping between grades of 1-5")
         self._set("regrade", regrade)
+        self._require("version", type(self.version) is int and self.version >= 1, "a whole number from 1")
+        self._require("refined_on", isinstance(self.refined_on, list | tuple), "a list, as `refine` wrote it")
+        self._set("refined_on", tuple(map(str, self.refined_on)))
         self._set("examples", checked_examples(f"Rubric {self.name!r}", self.examples, GRADE_NAMES))
 
     @classmethod
@@ -77,7 +85,15 @@ class Rubric(Method):
         return built(cls, read_versioned(path), str(path))
 
     def save(self, path: PathLike) -> None:
-        """Write the rubric as a TOML file that reads well in a diff."""
+        """Write the rubric as a TOML file that reads well in a diff.
+
+        If the file holds another version, that one is kept beside it, as in `helpful.v1.toml`.
+        """
+        target = Path(path).expanduser()
+        with suppress(SetupError):
+            if target.is_file() and (kept := Rubric.load(target).version) != self.version:
+                with replacing(target.with_stem(f"{target.stem}.v{kept}")) as scratch:
+                    shutil.copyfile(target, scratch)
         write_versioned(options_of(self), path)
 
     @property

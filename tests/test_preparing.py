@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evalkit as ek
+from evalkit.cases.identity import with_ids
+from evalkit.cases.lists import as_items
+from evalkit.cases.prepare import prepare_cases
+
+
+def items(*cells):
+    return as_items(pl.Series(cells, dtype=pl.String)).to_list()
+
+
+@given(
+    st.lists(
+        st.text(
+            st.characters(codec="utf-8", exclude_categories=["Cc", "Z"]) | st.sampled_from(" '\",;[]\\"),
+            min_size=1,
+        )
+    )
+)
+def test_saved_lists_come_back_whole(words):
+    wanted = [word.strip() for word in words if word.strip()]
+    forms = json.dumps(words), json.dumps(words, ensure_ascii=False), repr(words), str(np.array(words))
+    assert items(*forms) == [wanted] * 4
+
+
+@given(st.lists(st.from_regex(r"[a-zå]{1,5}( [a-z]{1,4})?|\d,\d{3} kr", fullmatch=True), min_size=1))
+def test_typed_lists_come_back_whole(words):
+    typed = [separator.join(words) for separator in ("; ", ";", ", ", "\n", "\r\n")]
+    assert items(*typed, "".join(f"- {word}\n" for word in words), f"[{', '.join(words)}]") == [words] * 7
+
+
+def test_blank_is_unknown_and_brackets_are_none():
+    assert items(None, " ", "[]", "a, b; c", "[1.10, 007]") == [
+        None,
+        None,
+        [],
+        ["a, b", "c"],
+        ["1.10", "007"],
+    ]
+
+
+def test_a_column_may_mix_texts_and_lists():
+    cases = pd.DataFrame({"keywords": [["a"], "bc; d", np.nan, np.array(["e"]), [5]]})
+    assert prepare_cases(cases)["keywords"].to_list() == [["a"], ["bc", "d"], None, ["e"], ["5"]]
+
+
+def test_headers_are_recognised_and_the_rest_mapped():
+    cases = pd.DataFrame({" Prompt": ["q"], "expectedResponse": ["a"], "bot": ["a"], "response": ["old"]})
+    for columns in ({"bot": "response"}, {"response": "bot"}):
+        results = ek.evaluate(cases, ek.ExactMatch(), columns=columns)
+        assert list(results.table["status"]) == ["pass"]
+        assert list(results.cases)[1:] == ["question", "expected_response", "response", "original_response"]
+
+
+@pytest.mark.parametrize(
+    ("cases", "options", "message"),
+    [
+        ({"response": ["a"], "gold": ["a"]}, {}, "needs the column 'expected_response'.*'gold'"),
+        ({"response": ["a"]}, {"columns": {"respons": "question"}}, "'respons'.*Did you mean 'response'"),
+        ({"bot": ["a"]}, {"columns": {"bot": "reply"}}, "'reply', an unknown column"),
+        ({"answer": ["a"], "output": ["b"]}, {}, "'answer' and 'output' could both be 'response'"),
+        ({"id": [1, 2, 1], "response": list("abc")}, {}, "duplicate ids: '1' is in data rows 1, 3"),
+        ({"should_answer": ["Yes", "perhaps"]}, {}, "'should_answer' has 'perhaps' in data row 2"),
+        ({"passing_grade": ["4.5"]}, {}, "'passing_grade' has '4.5'.*1 to 5"),
+    ],
+)
+def test_bad_columns_are_named_with_the_fix(cases, options, message):
+    with pytest.raises(ek.SetupError, match=message):
+        ek.evaluate(pd.DataFrame(cases), ek.ExactMatch(), **options)
+
+
+def test_cells_as_people_type_them():
+    typed = {
+        "threshold": ["0,7", "70 %"],
+        "passing_grade": ["4 - (Strong)", "3.0"],
+        "should_answer": ["No", "ja"],
+    }
+    assert prepare_cases(pl.DataFrame(typed)).rows() == [(0.7, 4, False), (70, 3, True)]
+
+
+def test_derived_ids_survive_reordering_and_a_new_agent():
+    cases = pl.DataFrame(
+        {"conversation_id": list("xyxy"), "question": ["A", "B", "Why?", "Why?"], "response": "1"}
+    )
+    ids = with_ids(cases)["id"]
+    assert ids.n_unique() == 4
+    assert with_ids(cases[[1, 3, 0, 2]].with_columns(response=pl.lit("2")))["id"].equals(ids[[1, 3, 0, 2]])
+    # Saved runs are matched by id, so the hash may never change.
+    assert with_ids(pl.DataFrame({"question": ["a", "a"]}))["id"].to_list() == [
+        "433911c6eb0d",
+        "433911c6eb0d-2",
+    ]
