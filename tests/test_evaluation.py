@@ -236,3 +236,11 @@ def test_judges_see_earlier_turns_and_conversations_pass_as_a_whole(scripted_ser
     assert "x1" in second
     assert "y1" not in second
     assert results.conversations()["status"].to_list() == ["fail", "pass", "pass"]
+
+
+def test_an_answer_kept_apart_from_its_prompt_messages_is_judged(scripted_server):
+    server = scripted_server()
+    cases = pl.DataFrame({"messages": [[{"role": "user", "content": "When?"}]], "response": ["At noon."]})
+    ek.evaluate(ek.evaluate(cases, judge=server.judge()).cases, judge=server.judge())
+    (request,) = server.requests
+    assert [message["content"] for message in request.case["messages"]] == ["When?", "At noon."]

@@ -57,6 +57,14 @@ def said_by(role: str) -> pl.Expr:
 def with_chat_columns(cases: pl.DataFrame) -> pl.DataFrame:
     """Fill `question`, `response` and `tools_used` from `messages` wherever a case gives none."""
     replies = said_by("assistant")
+    if "response" in cases:
+        # Logs often keep the prompt's messages and the answer apart, and judges read only the chat.
+        chat, response = pl.col("messages"), pl.col("response")
+        is_apart = (chat.list.last().struct.field("role") == "user") & (response != replies.list.join("\n\n"))
+        answer = pl.struct(role=pl.lit("assistant"), content=response)
+        cases = cases.with_columns(
+            messages=pl.when(is_apart).then(pl.concat_list(chat, answer)).otherwise(chat)
+        )
     derived = {
         "question": said_by("user").list.first(),
         "response": pl.when(replies.list.len() > 0).then(replies.list.join("\n\n")),
