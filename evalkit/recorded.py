@@ -58,7 +58,7 @@ def read_results(path: PathLike, *, sheet: str | int | None = None) -> Results:
         methods.append(method)
         measured[method.name] = as_measured(rows).lazy()
     cases = prepare_cases(table.drop(header for slot in slots for header in slot.values()))
-    return Results(Run(cases.lazy(), measured, Origin(_JUDGE)), methods)
+    return Results(Run(cases.lazy(), measured, Origin(_JUDGE, is_imported=True)), methods)
 
 
 def _records(path: PathLike, table: pl.DataFrame, slot: dict[str, str]) -> pl.DataFrame:

@@ -24,11 +24,11 @@ def written(tmp_path, text, name="cases.csv"):
 def kit_workbook(tmp_path, *rows):
     short = dict(
         zip(
-            "x set name parent critical order q type grade expected operator".split(),
+            ["x", "set", "name", "parent", "critical", "order", "q", "type", "grade", "expected", "operator"],
             KIT_HEADERS,
             strict=False,
         )
-    )  # noqa: SIM905
+    )
     named = [{short.get(key, key): value for key, value in row.items()} for row in rows]
     pd.DataFrame(named, columns=KIT_HEADERS).to_excel(tmp_path / "kit.xlsx", index=False)
     return tmp_path / "kit.xlsx"

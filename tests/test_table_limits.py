@@ -1,6 +1,7 @@
 """A file past a limit is refused by name, in a process with little memory and time."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -43,6 +44,7 @@ def test_limits(tmp_path):
     (tmp_path / "longest.csv").write_text(f"id,text\n1,{long_text[1:]}\n")
     (tmp_path / "long.jsonl").write_text(json.dumps({"id": [long_text]}) + "\n{}")
     (tmp_path / "wide.csv").write_text("id" + ",x" * 100_000 + "\n" + "1\n" * 100_000)
+    (tmp_path / "lines.csv").write_text("id" + ",x" * 99 + '\n"a' + "\n" * 10**6 + '"')
     (tmp_path / "wide.jsonl").write_text("".join(f'{{"key{n}": 1}}\n' for n in range(100_000)))
     for name, depth in {"deepest": MAX_NESTING, "deep": MAX_NESTING + 1, "abyss": 10**6}.items():
         (tmp_path / f"{name}.json").write_text(f'[{{"id": {"[" * depth}1{"]" * depth}}}]')
@@ -55,6 +57,8 @@ def test_limits(tmp_path):
 
     run = subprocess.run(
         [sys.executable, "-c", CAPPED_READER, tmp_path],
+        # Each thread's stack and buffers count towards the memory cap.
+        env=os.environ | {"POLARS_MAX_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         check=False,
@@ -67,6 +71,7 @@ def test_limits(tmp_path):
         "longest.csv": "read 1",
         "long.jsonl": "record 1: 'id' is longer than the limit",
         "wide.csv": "100,001 columns",
+        "lines.csv": "read 1",
         "wide.jsonl": "100,000 columns",
         "deepest.json": "read 1",
         "deep.json": "more than 100 deep",

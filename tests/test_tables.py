@@ -77,8 +77,19 @@ def test_an_accent_at_the_end_of_a_long_file(read):
 
 above_the_header = st.lists(
     st.sampled_from(
-        [[], [""] * 3, ["  "], ["HR tests"], ["Question", "", ""], ["Agent:", "HR"], ["#"], ["sep=;"]]
-        + [["# question - what is asked"], ["# id", "question", "response"], ["Two\nlines; a, b"]]
+        [
+            [],
+            [""] * 3,
+            ["  "],
+            ["HR tests"],
+            ["Question", "", ""],
+            ["Agent:", "HR"],
+            ["#"],
+            ["sep=;"],
+            ["# question - what is asked"],
+            ["# id", "question", "response"],
+            ["Two\nlines; a, b"],
+        ]
     ),
     max_size=6,
 )
@@ -119,6 +130,8 @@ def test_cells_are_those_that_the_csv_module_wrote(read, rows, separator):
         ("question\nWhy, then?\nresponse; or not\n", [("Why, then?",), ("response; or not",)]),
         ("My tests\n\nquestion\nWhy?\n", [("Why?",)]),
         ("Ämne;Text\nLön;a, b, c\nTid;d\n", [("Lön", "a, b, c"), ("Tid", "d")]),
+        ("question,response\nA,B\nquestion,response\nC,D\n", [("A", "B"), ("C", "D")]),
+        ("Question,,Response\nquestion,*,response\nA,B,C\n", [("A", "B", "C")]),
         ("#,question\n1,Why?\n", [("1", "Why?")]),
         ("```csv\nquestion,response\nWhy?,So\n```\n", [("Why?", "So")]),
         ("question,response\nMinus?,'-' it is\n", [("Minus?", "'-' it is")]),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evalkit.errors import SetupError
 from evalkit.tables import grid
@@ -115,16 +116,21 @@ def _find_layout(path: Path, lines: list[bytes], is_known: grid.IsKnown) -> _Lay
 def _parse_regular(path: Path, text: bytes, layout: _Layout) -> pl.DataFrame | None:
     """Parse from the header on with polars, which is fast, unless a stray quote or CR would mislead it."""
     codes = np.frombuffer(text, np.uint8)
-    quotes, returns = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\r"))
+    quotes = np.flatnonzero(codes == ord('"'))
+
+    def unquoted(character: str) -> NDArray[np.intp]:
+        places = np.flatnonzero(codes == ord(character))
+        return places.compress(quotes.searchsorted(places) % 2 == 0)
+
     before_opening = codes.take(quotes[::2] - 1, mode="clip")
     after_closing = codes.take(quotes[1::2] + 1, mode="clip")
-    after_return = codes.take(returns[quotes.searchsorted(returns) % 2 == 0] + 1, mode="clip")
+    after_return = codes.take(unquoted("\r") + 1, mode="clip")
     edges = list(f'{layout.separator}"\r\n'.encode())
     quoted_whole = len(quotes) % 2 == 0 and np.isin(np.append(before_opening, after_closing), edges).all()
     if not quoted_whole or (after_return != ord("\n")).any():
         return None
     width = len(layout.header.cells)
-    check_size(path, int(np.count_nonzero(codes == ord("\n"))), width)
+    check_size(path, len(unquoted("\n")), width)
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     try:
         return pl.read_csv(text, has_header=False, separator=layout.separator, schema=schema)[1:]

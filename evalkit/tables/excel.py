@@ -3,12 +3,12 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evalkit.errors import SetupError
 from evalkit.tables import grid
@@ -28,19 +28,19 @@ def read_excel(path: Path, data: bytes, is_known: grid.IsKnown, sheet: str | int
     try:
         needs_formats = _inspect(path, data)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        pages = [
-            workbook.get_sheet_by_name(name, load_merged_cells=True)
-            for name in _sheet_names(path, workbook, sheet)
-        ]
-    except (CalamineError, zipfile.BadZipFile) as error:
+        names = _sheet_names(path, workbook, sheet)
+        pages = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in names]
+        header, page = _best_sheet(path, pages, is_known)
+        rows = _rows(page)
+        if needs_formats:
+            _restore_as_typed(rows, data, page.name)
+    except SetupError:
+        raise
+    except Exception as error:  # The zip, XML and workbook parsers each fail in ways of their own.
         raise SetupError(
             f"{path} is not a readable Excel workbook ({error}). "
             "Open it in Excel, remove any password or protecting label, and save it as .xlsx."
         ) from error
-    header, page = _best_sheet(path, pages, is_known)
-    rows = _rows(page)
-    if needs_formats:
-        _restore_as_typed(rows, data, page.name)
     # A cell that is merged down several rows, such as a topic, holds for each of them.
     for (top, left), (bottom, _) in page.merged_cell_ranges:
         if top > header.position and left < len(header.cells):
@@ -179,24 +179,30 @@ def _restore_as_typed(rows: list[list[str | None]], data: bytes, sheet: str) -> 
                     row[index] = str(row[index]).zfill(len(cell.number_format))
 
 
-def _split_long(column: pl.Series) -> Iterator[pl.Series]:
-    """Yield a column, and further columns for text that goes on past what an Excel cell holds."""
-    number, name = 1, column.name
-    while column.dtype == pl.String and (column.str.len_bytes() > _MAX_CELL_UNITS).any():
-        # Excel counts an emoji as two.
-        units = column.str.len_chars() + column.str.count_matches(r"[\x{10000}-\x{10FFFF}]")
-        if not (too_long := units > _MAX_CELL_UNITS).any():
-            break
-        kept = pl.when(too_long).then(_MAX_CELL_UNITS // 2).otherwise(_MAX_CELL_UNITS)
-        yield pl.select(pl.lit(column).str.slice(0, kept)).to_series()
-        number += 1
-        column = pl.select(pl.lit(column).str.slice(kept)).to_series().alias(f"{name} (continued {number})")
-    yield column
+def _split_long(column: pl.Series) -> list[pl.Series]:
+    """A column, and further columns for text that goes on past what an Excel cell holds."""
+    if column.dtype != pl.String or not (column.str.len_bytes() > _MAX_CELL_UNITS).any():
+        return [column]
+    parts = enumerate(zip_longest(*map(_pieces, column)), 1)
+    return [
+        pl.Series(column.name if number == 1 else f"{column.name} (continued {number})", cells, pl.String)
+        for number, cells in parts
+    ]
+
+
+def _pieces(text: str | None) -> list[str | None]:
+    # Excel counts an emoji as two, so a piece of half the length always fits.
+    if text is None or len(text.encode("utf-16-le")) // 2 <= _MAX_CELL_UNITS:
+        return [text]
+    size = _MAX_CELL_UNITS // 2
+    return [text[start : start + size] for start in range(0, len(text), size)]
 
 
 def _join_continued(table: pl.DataFrame) -> pl.DataFrame:
+    rests: dict[str, list[str]] = {}
     for name in table.columns:
-        if (continued := _CONTINUED.fullmatch(name)) and continued[1] in table.columns:
-            joined = table[continued[1]] + table[name].fill_null("")
-            table = table.with_columns(joined).drop(name)
+        if (continued := _CONTINUED.fullmatch(name)) and continued[1] in table:
+            rests.setdefault(continued[1], []).append(name)
+    for name, rest in rests.items():
+        table = table.with_columns(pl.concat_str(name, pl.col(rest).fill_null(""))).drop(rest)
     return table

@@ -1,5 +1,6 @@
 """From the rows of a CSV file or a worksheet to a table: finding the header and naming the columns."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -42,7 +43,9 @@ def find_header(rows: Sequence[Row], is_known: IsKnown) -> Header | None:
         known = len({cell for cell in cells if len(cell) <= _LONGEST_NAME and is_known(cell)})
         # A comment may list the columns, and a real header may be written as a comment.
         is_comment = cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
-        return known, not is_comment, len(cells) >= min(usual_width, 2), -index
+        # A row of group names, such as Input and Output, leaves gaps. So may a header, over a row index.
+        is_wide = len(cells) >= (usual_width if known > 1 else min(usual_width, 2))
+        return known, not is_comment, is_wide, -index
 
     known, _, _, negated = max(rank(index, cells) for index, cells in top)
     return Header(-negated, rows[-negated], known)
@@ -57,7 +60,7 @@ def to_frame(path: Path, rows: Sequence[Row], width: int) -> pl.DataFrame:
 
 
 def name_columns(path: Path, header: Header, body: pl.DataFrame, is_known: IsKnown) -> pl.DataFrame:
-    """Put the header's names on the body, make empty cells null, and drop empty rows and nameless gaps."""
+    """Name the body's columns, make empty cells null, and drop rows and columns that hold nothing."""
     body = body.select(pl.when(pl.col(name) != "").then(name) for name in body.columns)
     names: dict[str, str] = {}
     for index, (cell, column) in enumerate(zip_longest(header.cells, body.iter_columns()), 1):
@@ -68,9 +71,13 @@ def name_columns(path: Path, header: Header, body: pl.DataFrame, is_known: IsKno
             raise SetupError(
                 f"{path}, row {header.position + 1}: two columns are named {name!r}. Rename or remove one."
             )
-        name = name or f"column_{index}"
+        # polars would take a name such as * for a pattern.
+        name = f"column_{index}" if re.fullmatch(r"|\*|\^.*\$", name) else name
         while name in names:
             name = f"{name}_{index}"
         names[name] = column.name
     table = body.select(pl.col(placeholder).alias(name) for name, placeholder in names.items())
-    return table.filter(pl.any_horizontal(pl.all().str.strip_chars_start() != ""))
+    is_filled = pl.any_horizontal(pl.all().str.strip_chars_start() != "")
+    # Files that were pasted together repeat their header.
+    is_header = pl.all_horizontal(pl.col(name).eq_missing(name) for name in names) & (len(names) > 1)
+    return table.filter(is_filled & ~is_header)

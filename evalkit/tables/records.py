@@ -53,7 +53,7 @@ def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
         source = pl.scan_parquet(io.BytesIO(data))
         check_size(path, source.select(pl.len()).collect().item(), len(source.collect_schema()))
         table = source.collect()
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise SetupError(f"{path} is not a readable Parquet file ({error}). Export it again.") from error
     return pl.DataFrame(
         [
@@ -119,8 +119,9 @@ def _find_records(document: Any, is_known: IsKnown) -> list[Any]:
     if wrapped and (best := max(wrapped, key=lambda pair: pair[0]))[0] >= own_names:
         return best[1]
     # The shapes that pandas writes: split, one object per row, one object per column, one list per column.
-    if document.keys() - {"index"} == {"columns", "data"}:
-        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in document["data"]]
+    match document:
+        case {"columns": list(names), "data": list(rows)} if all(isinstance(row, list) for row in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
     columns = list(document.values())
     if not own_names and columns and isinstance(columns[0], dict) and any(map(is_known, columns[0])):
         return columns
@@ -138,19 +139,19 @@ def _column(path: Path, name: str, values: list[Any]) -> pl.Series:
     """Lists of plain values stay lists, and every other column becomes text."""
     name = cell_text(name)
     kinds = set(map(type, values)) - {type(None)}
+    if kinds == {list}:
+        item_kinds = set(map(type, chain.from_iterable(filter(None, values))))
+        if not item_kinds & _CONTAINERS:
+            lists = (
+                values
+                if item_kinds <= {str}
+                else [value and list(map(as_written, value)) for value in values]
+            )
+            # Far quicker than building a list column from Python objects.
+            nested = pl.Series([cell_text(lists)]).str.json_decode(pl.List(pl.List(pl.String)))
+            return pl.Series(name, nested.item())
     if kinds & _CONTAINERS:
         _check_nesting(path, values)
-    if kinds == {list}:
-        items = list(chain.from_iterable(filter(None, values)))
-        if _CONTAINERS.isdisjoint(map(type, items)):
-            lists = [value and [as_written(item) for item in value] for value in values]
-            # Far quicker than building a list column from Python objects.
-            return (
-                _texts(name, [cell_text(lists)])
-                .str.json_decode(pl.List(pl.List(pl.String)))
-                .item()
-                .alias(name)
-            )
     if (
         kinds == {_Written}
         and None in values
