@@ -79,7 +79,7 @@ def _as_typed(value: Any, annotation: str) -> Any:
 
 def check_format(found: object, known: int, source: PathLike) -> None:
     """Refuse a file that a newer evalkit wrote."""
-    if found != known:
+    if str(found).strip() != str(known):
         raise SetupError(
             f"{source} has format version {found!r}, and this evalkit reads version {known}. Upgrade evalkit."
         )
