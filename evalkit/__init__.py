@@ -30,6 +30,7 @@ _HOMES = {
     "write_cases": "cases.writing",
     "read_results": "recorded",
     "compare": "analysis.comparison",
+    "report": "reports",
     "trend": "analysis.trend",
     "all_of_k": "analysis.repeats",
     "flaky": "analysis.repeats",
@@ -46,7 +47,7 @@ _HOMES = {
     "CopilotStudioAgent": "agents",
     "DirectLineAgent": "agents",
 }
-_PACKAGES = ("plot", "widgets")
+_PACKAGES = ("plot", "reports", "widgets")
 
 __all__ = [*_HOMES, *_PACKAGES]
 

@@ -11,6 +11,7 @@ import polars as pl
 from evalkit.assignment import Assignment
 from evalkit.cases.columns import canonical_name, suggestion
 from evalkit.cases.prepare import as_shown
+from evalkit.correction import CORRECTED_FIGURES, corrected_summaries
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import Kind, from_polars
@@ -123,11 +124,15 @@ class Results:
         )
         return from_polars(verdicts, self.kind)
 
-    def summary(self, by: str | Sequence[str] | None = None) -> Any:
+    def summary(self, by: str | Sequence[str] | None = None, *, labels: Any = None) -> Any:
         """A row per method, and per value of the columns `by`: counts, pass rate, 95% interval, mean score.
 
         The pass rate is over the cases that passed or failed. The interval is Wilson's, and treats a
         conversation's turns, or a case's repeats, as one cluster.
+
+        `labels`, people's verdicts on a random sample of the cases, correct `pass_rate` and its interval
+        for the judge's errors. `judged_pass_rate` then has the uncorrected rate, and `labelled` how many
+        labels were used: 0 where there were fewer than ten, and nothing is corrected.
         """
         names = self._group_columns([] if by is None else [by] if isinstance(by, str) else by)
         cases = self.run.identified.lazy() if "id" in names else self.run.cases
@@ -140,14 +145,18 @@ class Results:
             )
             for name, method in self.methods.items()
         ]
+        figures = FIGURES
+        if labels is not None:
+            tables = corrected_summaries(self.run, self.methods.values(), labels, shown, [*keys.values()])
+            figures = CORRECTED_FIGURES
         labelled = (
             t.with_columns(method=pl.lit(n))
             for n, t in zip(self.methods, pl.collect_all(tables), strict=True)
         )
         groups = (
-            pl.col(key).alias(f"case_{n}" if n in ("method", *FIGURES) else n) for n, key in keys.items()
+            pl.col(key).alias(f"case_{n}" if n in ("method", *figures) else n) for n, key in keys.items()
         )
-        return from_polars(pl.concat(labelled).select("method", *groups, *FIGURES), self.kind)
+        return from_polars(pl.concat(labelled).select("method", *groups, *figures), self.kind)
 
     def with_rules(self, /, **rules: Any) -> "Results":
         """New results under other rules, with no model call: `with_rules(compare_meaning=75)`.

@@ -36,3 +36,21 @@ def wilson_interval(rate: float, n: float) -> tuple[float, float]:
     """`wilson` for one rate."""
     low, high = wilson(pl.lit(float(rate)), pl.lit(float(n)))
     return pl.select(low=low, high=high).row(0)
+
+
+def prediction_powered(
+    judged: pl.Expr, size: pl.Expr, n: pl.Expr, by_judge: pl.Expr, by_people: pl.Expr, by_both: pl.Expr
+) -> tuple[pl.Expr, pl.Expr]:
+    """The rate that people would give, and how many labels that estimate is worth (PPI++).
+
+    The judge passed the share `judged` of `size` cases. People labelled a random `n` of them, of which so
+    many were passed by the judge, by people, and by both. The less the two agree, the less the judge counts.
+    """
+    slope = ((n * by_both - by_judge * by_people) / (by_judge * (n - by_judge))).fill_nan(0).clip(0, 1)
+    rate = (by_people / n + slope * (judged - by_judge / n)).clip(0, 1)
+    # A sample in which the judge happens to make no error must not make it count as perfect, so the
+    # correlation is taken with half a case more of each kind.
+    m, judge, people, both = n + 2, by_judge + 1, by_people + 1, by_both + 0.5
+    shared = (m * both - judge * people).clip(0) ** 2 / (judge * (m - judge) * people * (m - people))
+    shared = pl.when(slope > 0).then(shared).otherwise(0)
+    return rate, 1 / (shared / size + (1 - shared) / n)

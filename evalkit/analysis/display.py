@@ -45,3 +45,8 @@ def html_table(rows: Sequence[Sequence[str]], headings: Sequence[str] = ()) -> s
     return (
         f'<table style="margin:.5em 0;table-layout:auto">{head}<tbody>{body}</tbody></table>' if rows else ""
     )
+
+
+def shortened(text: str, limit: int) -> str:
+    """`text`, or its start and a mark that there is more."""
+    return text if len(text) <= limit else text[:limit].rstrip() + "…"

@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.analysis.display import Findings
-from evalkit.analysis.people import labels_for, matched_verdicts
 from evalkit.cases.labels import consensus
 from evalkit.errors import SetupError
 from evalkit.methods import CompareMeaning, Method, Rubric
+from evalkit.methods.human import matched_verdicts
 from evalkit.results import Results
 from evalkit.statistics import wilson_interval
 from evalkit.summary import counted
@@ -100,7 +100,7 @@ def tune(results: Results, method: str, labels: Any) -> ThresholdFit:
     chosen = results.method(method)
     if chosen.rule not in ("threshold", "passing_grade"):
         raise SetupError(f"{method} has no threshold to tune. Choose a method that has one, or a rubric.")
-    matched = matched_verdicts(results, chosen, labels_for(chosen, labels))
+    matched = matched_verdicts(chosen, labels, results.run.identified)
     agreed = consensus(matched.table)
     rows = results.verdicts(method).select("status", "score", "own_rule")[agreed["row"]].hstack(agreed)
     rows = rows.filter(pl.col("status").is_in(["pass", "fail"]), pl.col("score").is_finite())

@@ -80,6 +80,8 @@ def load_labels(labels: Any, *, sheet: str | int | None = None) -> pl.DataFrame:
         raise SetupError(
             f"The labels have a value but no id in data row {nameless[0] + 1}. Add its case's id."
         )
+    if quoted := [name for name in table.columns if canonical_name(name) == "response"]:
+        table = table.with_columns(pl.coalesce("response_hash", response_hashes(table[quoted[0]])))
     return table.select(*COLUMNS, pl.exclude(COLUMNS))
 
 
@@ -143,8 +145,6 @@ class Matched:
 def match_labels(labels: pl.DataFrame, cases: pl.DataFrame) -> Matched:
     """Find each label's case. A label lapses when the response is no longer the one that it judged."""
     given = labels.drop_nulls("value")
-    if quoted := [name for name in given.columns if canonical_name(name) == "response"]:
-        given = given.with_columns(pl.coalesce("response_hash", response_hashes(given[quoted[0]])))
     given = given.select(COLUMNS).with_columns(as_number(given["repeat"])).with_row_index("label")
     known = given.filter(pl.col("id").is_in(cases["id"].implode()))
     _check_ids(given.join(known, on="label", how="anti"), cases["id"], any_known=known.height > 0)

@@ -69,14 +69,14 @@ def _form(response: str, own: Vectors) -> dict[str, float]:
     said, cosines = words(response), own @ own.T
     return {
         "length": np.log1p(len(said)),
-        "number of sentences": np.log1p(len(own)),
+        "division into sentences": np.log1p(len(own)),
         "sentence length": np.log1p(len(said) / len(own)),
         "word length": min(sum(map(len, said)) / max(len(said), 1), 12),
         "variety of wording": np.log1p(len(trigrams(response))),
-        "repeated phrases": 1 - len(set(pairwise(said))) / (len(said) - 1) if len(said) > 1 else 0,
+        "repetition": 1 - len(set(pairwise(said))) / (len(said) - 1) if len(said) > 1 else 0,
         "likeness between sentences": (cosines - np.eye(len(own))).max(),
         "flow between sentences": np.diag(cosines, 1).mean() if len(own) > 1 else np.nan,
-        "numbers and dates": np.log1p(len(facts(response))),
+        "use of numbers and dates": np.log1p(len(facts(response))),
         "closing punctuation": response.rstrip().endswith((*'.!?。！？"”',)),
     }
 
@@ -89,17 +89,19 @@ def _against(
     return {
         "likeness to {}": float(_whole(own) @ _whole(theirs)),
         "support in {}": cosines.max(1).mean(),
-        "its weakest sentence's support in {}": cosines.max(1).min(),
+        "support for its weakest sentence in {}": cosines.max(1).min(),
         "coverage of {}": cosines.max(0).mean(),
         "coverage of the least covered part of {}": cosines.max(0).min(),
-        "share of its wording that is in {}": _share(trigrams(response), trigrams(reference)),
-        "its freest sentence's wording in {}": min(_share(trigrams(p), trigrams(reference)) for p in parts),
-        "phrases copied from {}": _share(frozenset(pairwise(said)), frozenset(pairwise(source))),
+        "wording from {}": _share(trigrams(response), trigrams(reference)),
+        "wording from {} in its freest sentence": min(
+            _share(trigrams(p), trigrams(reference)) for p in parts
+        ),
+        "copying from {}": _share(frozenset(pairwise(said)), frozenset(pairwise(source))),
         "use of the words of {}": _share(trigrams(reference), trigrams(response)),
         "length beside {}": np.log((len(said) + 1) / (len(source) + 1)),
-        "numbers that are not in {}": bool(unmatched(response, known)),
-        "numbers left out from {}": bool(unmatched(reference, [response, answer.question])),
-        "names that are not in {}": np.log1p(len(unmatched_names(response, known))),
+        "use of numbers that are not in {}": bool(unmatched(response, known)),
+        "omission of numbers in {}": bool(unmatched(reference, [response, answer.question])),
+        "use of names that are not in {}": np.log1p(len(unmatched_names(response, known))),
     }
 
 

@@ -1,0 +1,52 @@
+"""People's labels as one method sees them: as its grades or labels, or as pass and fail."""
+
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from evalkit.cases.cells import as_boolean, as_grade
+from evalkit.cases.labels import Matched, as_choice, for_method, load_labels, match_labels
+from evalkit.errors import SetupError
+from evalkit.methods.base import Method
+from evalkit.methods.custom import Custom
+from evalkit.methods.rubric import Rubric
+
+
+def labels_for(method: Method, labels: Any) -> pl.DataFrame:
+    """The labels, with values only where they are meant for this method."""
+    every = load_labels(labels)
+    meant = for_method(every, method.name)
+    if every["value"].count() and not meant["value"].count():
+        raise SetupError(
+            f"None of the labels is for {method.name!r}: their 'method' column has only "
+            f"{', '.join(map(repr, every['method'].drop_nulls().unique().sort()))}. "
+            "Correct that column, or drop it to use them for any method."
+        )
+    return meant
+
+
+def on_scale(method: Method, values: pl.Series) -> pl.Series:
+    """Values as a rubric's grades, a custom test's labels, or else true and false."""
+    if isinstance(method, Custom):
+        return as_choice(values, method.labels)
+    return as_grade(values) if isinstance(method, Rubric) else as_boolean(values)
+
+
+def as_verdicts(method: Method, values: pl.Series) -> pl.Series:
+    """Values as true for pass: a grade or a label by the method's rule, or else as typed."""
+    try:
+        read = on_scale(method, values)
+    except SetupError:
+        with suppress(SetupError):
+            return as_boolean(values)
+        raise
+    if isinstance(method, Custom):
+        return read.is_in(list(method.passing))
+    return read >= method.passing_grade if isinstance(method, Rubric) else read
+
+
+def matched_verdicts(method: Method, labels: Any, cases: pl.DataFrame) -> Matched:
+    """Each rater's pass or fail on these cases."""
+    given = labels_for(method, labels)
+    return match_labels(given.with_columns(as_verdicts(method, given["value"])), cases)
