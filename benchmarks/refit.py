@@ -9,12 +9,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-
 import numpy as np
-from benchmarks import labelled
-from benchmarks.labelled import HELD_OUT, Row, Sets
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks import labelled
+from benchmarks.labelled import HELD_OUT, Row, Sets
 from evalkit.files import replacing
 from evalkit.judges.local import grounding, meaning, relevance, remarks
 from evalkit.judges.local.instruments import WEIGHTS_FILE, Instruments, Signals

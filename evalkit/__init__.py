@@ -40,6 +40,7 @@ _HOMES = {
     "refine": "analysis.refinement",
     "alignment_history": "analysis.history",
     "LLMJudge": "judges.llm",
+    "EmbeddingEndpoint": "judges.embedding_endpoint",
     "LocalJudge": "judges.local",
     "CascadeJudge": "judges.cascade",
     "run_agent": "agents",

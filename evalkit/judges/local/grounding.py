@@ -15,7 +15,7 @@ from evalkit.judges.local.remarks import claim_signals, statements
 from evalkit.judges.local.words import contains, quoted, recall
 from evalkit.models.sentences import sentences
 
-_EXCERPT = 520
+_FRAGMENT = 25
 _NEGATION = re.compile(
     r"(?:\b(?:not|no|never|inte|ikke|inge[nt]|inga|intet|aldrig|ej)|n['’]t|(?<=can)not)\b(?!,)", re.IGNORECASE
 )
@@ -59,11 +59,15 @@ def claims(
         zip(texts, instruments.probability("claims", claim_signals(texts, instruments)) > 0.5, strict=True)
     )
     kept = [
-        (case, text) for case, each in enumerate(split) for text in [t for t in each if states[t]] or each
+        (case, text)
+        for case, each in enumerate(split)
+        for text in _joined([t for t in each if states[t]] or each)
     ]
     # A short claim, such as "It is €40", says too little to be looked up without its question.
     sought = [text if len(text) > 60 else f"{questions[case][-200:]} {text}" for case, text in kept]
-    evidence = excerpts(sought, [contexts[case] for case, _ in kept], _EXCERPT, instruments.embedder)
+    # The model is misled by sentences that are beside the point, so it gets no more than a claim needs.
+    sizes = [min(2 * len(text), 450) for _, text in kept]
+    evidence = excerpts(sought, [contexts[case] for case, _ in kept], sizes, instruments.embedder)
     return [
         Claim(case, text, restated(text, found), questions[case], contexts[case], found)
         for (case, text), found in zip(kept, evidence, strict=True)
@@ -102,6 +106,17 @@ def judge(
         support = np.average(chances[rows], weights=[len(claimed[n].text) + 1 for n in rows])
         found.append(Grounding(float(chances[weakest]), float(support), _reason(claimed[weakest])))
     return found
+
+
+def _joined(texts: Sequence[str]) -> list[str]:
+    """A fragment such as "No." or "You can." is read together with the sentence after it."""
+    joined: list[str] = []
+    for text in texts:
+        if joined and len(joined[-1]) < _FRAGMENT:
+            joined[-1] += " " + text
+        else:
+            joined.append(text)
+    return joined
 
 
 def _closest(claim: Claim) -> str:

@@ -7,9 +7,9 @@ import polars as pl
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.judges.base import Usage, verdict_schema
-from evalkit.judges.local import meaning, quality
+from evalkit.judges.local import learned, meaning, quality
 from evalkit.judges.local.instruments import Instruments
-from evalkit.judges.tasks import InstructionsTask, MeaningTask, QualityTask, Task
+from evalkit.judges.tasks import GradeTask, InstructionsTask, LabelTask, MeaningTask, QualityTask, Task
 
 _CRITERIA = ("relevance", "groundedness", "answered")
 # Cases are judged this many at a time, which bounds the memory that their sentences' vectors take.
@@ -19,7 +19,8 @@ _BATCH = 2000
 class LocalJudge:
     """Judges on this machine with three small open models, and needs no API key. `evaluate`'s default.
 
-    It decides Compare meaning and General quality (except completeness) in English, Swedish and Danish.
+    It decides Compare meaning and General quality (except completeness) in English, Swedish and Danish,
+    and learns a rubric or a custom test from graded examples.
     The models, 1.6 GB together, are downloaded from Hugging Face when first needed. No case leaves the
     machine. docs/agreement.md says how well it agrees with people.
 
@@ -37,14 +38,14 @@ class LocalJudge:
         return "LocalJudge()"
 
     def check(self, task: Task) -> None:
-        """Raise `SetupError` for a task that needs an LLM."""
-        if isinstance(task, MeaningTask | QualityTask):
-            return
-        what = "validation instructions" if isinstance(task, InstructionsTask) else repr(task.name)
-        raise SetupError(
-            f"The local judge cannot follow written instructions, so it cannot judge {what}. Name an LLM "
-            'judge: evaluate(..., judge=ek.LLMJudge("model-name", base_url=..., api_key=...)).'
-        )
+        """Raise `SetupError` for a task that needs an LLM, or more examples."""
+        if isinstance(task, GradeTask | LabelTask):
+            learned.check(task, self.instruments)
+        elif isinstance(task, InstructionsTask):
+            raise SetupError(
+                "The local judge cannot follow validation instructions. Name an LLM judge: "
+                'judge=ek.LLMJudge("model-name", base_url=..., api_key=...).'
+            )
 
     def estimate(self, task: Task, cases: pl.DataFrame) -> Usage:
         """Nothing: this judge makes no calls."""
@@ -52,11 +53,14 @@ class LocalJudge:
 
     def assess(self, task: Task, cases: pl.DataFrame) -> pl.DataFrame:
         """One verdict per case, in order."""
-        return self.weigh(task, cases).drop("confidence")
+        self.check(task)
+        if isinstance(task, MeaningTask | QualityTask):
+            return self.weigh(task, cases).drop("confidence")
+        assert not isinstance(task, InstructionsTask)
+        return learned.assess(task, cases, self.instruments)
 
     def weigh(self, task: MeaningTask | QualityTask, cases: pl.DataFrame) -> pl.DataFrame:
         """`assess`, with the `confidence`, 0-1, that a judge which saw everything would pass or fail alike."""
-        self.check(task)
         schema = pl.Schema({**verdict_schema(task), "confidence": pl.Float64})
         decide = self._meaning if isinstance(task, MeaningTask) else self._quality
         verdicts = (

@@ -21,7 +21,7 @@ from evalkit.models.sentences import passages, sentences
 
 _SHORTLIST = 2
 _PART = 240
-_EXCERPT = 600
+_EXCERPT = 450
 _PHRASE_WORDS = 6
 
 
@@ -85,7 +85,8 @@ def comparisons(
 def signals(compared: Sequence[Comparison], instruments: Instruments) -> Signals:
     """For the blends "phrase" and "sentence"."""
     parts, responses = [c.part for c in compared], [c.response for c in compared]
-    read = excerpts([f"{c.question} {c.part}" for c in compared], responses, _EXCERPT, instruments.embedder)
+    sought = [f"{c.question} {c.part}" for c in compared]
+    read = excerpts(sought, responses, _EXCERPT, instruments.embedder)
     read = [restated(text, part) for text, part in zip(read, parts, strict=True)]
     rows = list(zip(compared, read, strict=True))
     # The question goes with the texts, since "Yes" or "In May" means nothing without it.

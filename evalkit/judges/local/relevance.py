@@ -12,7 +12,7 @@ from evalkit.judges.local.words import recall
 from evalkit.models.embedding import similarity
 from evalkit.models.pairs import classify
 
-_EXCERPT = 400
+_EXCERPT = 300
 _YES_OR_NO = re.compile(r"\W*(?:yes|no|ja|jo|nej|nein|oui|non)\b[,.!]", re.IGNORECASE)
 _OPEN = re.compile(
     r"\b(?:wh(?:at|o|om|ose|ich|ere|en|y)|how|vad|vem|vilk\w+|var[t]?|när|varför|hur|hv(?:ad|em|ilk\w+|or\w*))\b",
