@@ -41,11 +41,15 @@ def why_unscored(row: dict[str, Any]) -> str:
     return f"Nothing was scored: {counts}."
 
 
-def score_bins(results: Results, method: str) -> pl.DataFrame:
-    """Bars of `middle, width, passed, failed`: one for each score if there are few, else equal bins."""
+def score_bins(results: Results, method: str, people: pl.Series | None = None) -> pl.DataFrame:
+    """Bars of `middle, width, passed, failed`: one for each score if there are few, else equal bins.
+
+    `people_passed` and `people_failed` count the same cases by `people`, a verdict or null for each.
+    """
     low, high, _ = score_range(results, method)
-    rows = results.verdicts(method).lazy().filter(_IS_SCORED)
-    scores = rows.select("status", pl.col("score").clip(low, high)).drop_nulls().collect()
+    rows = results.verdicts(method).lazy().with_columns(people=pl.lit(people).cast(pl.Boolean))
+    rows = rows.filter(_IS_SCORED).select("status", "people", pl.col("score").clip(low, high))
+    scores = rows.drop_nulls("score").collect()
     distinct = scores["score"].unique().sort()
     gap = min(distinct.diff().drop_nulls(), default=high - low) if len(distinct) <= _FEW_SCORES else 0
     if gap >= (high - low) / 25:
@@ -55,8 +59,9 @@ def score_bins(results: Results, method: str) -> pl.DataFrame:
         width = (high - low) / bins
         # The nudge keeps a score of 0.7 out of the bin that ends at 0.7.
         middle = low + width * (((pl.col("score") - low) / width + 1e-9).floor().clip(0, bins - 1) + 0.5)
-    bars = scores.group_by(middle.alias("middle")).agg(**_OUTCOMES).sort("middle")
-    return bars.select("middle", pl.lit(width, pl.Float64).alias("width"), *_OUTCOMES)
+    theirs = {"people_passed": pl.col("people").sum(), "people_failed": pl.col("people").not_().sum()}
+    bars = scores.group_by(middle.alias("middle")).agg(**_OUTCOMES, **theirs).sort("middle")
+    return bars.with_columns(width=pl.lit(width, pl.Float64))
 
 
 def breakdown(results: Results, method: str) -> Breakdown:

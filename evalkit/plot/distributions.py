@@ -10,6 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from evalkit.analysis.breakdowns import breakdown, score_bins, summary_row, why_unscored
+from evalkit.analysis.people import human_verdicts
 from evalkit.analysis.sweep import score_range, threshold_of
 from evalkit.methods import KeywordMatch, Rubric, ToolUse
 from evalkit.plot import style
@@ -20,14 +21,16 @@ from evalkit.summary import counted, per_cent, tally
 _MOST_MISSED = 10
 
 
-def scores(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
+def scores(results: Results, method: str, *, labels: Any = None, ax: Axes | None = None) -> Axes:
     """The distribution of a method's scores, with its threshold and the regions that pass and fail.
 
     Bars are coloured by verdict, so a case with a threshold of its own can pass in the failing region.
+    Given `labels`, as `tune` takes them, people's verdicts on the same scores hang below the axis.
     """
-    row, bars = summary_row(results, method), score_bins(results, method)
+    people = None if labels is None else human_verdicts(results, method, labels)
+    row, bars = summary_row(results, method), score_bins(results, method, people)
     if bars.is_empty():
-        return labels(results, method, ax=ax)
+        return _counted(results, method, ax)
     with drawing(ax) as ax:
         unplaced = row["passed"] + row["failed"] - bars["passed"].sum() - bars["failed"].sum()
         heading(ax, method, outcome(row) + (f"; {unplaced:,} with no score" if unplaced else ""))
@@ -39,17 +42,18 @@ def scores(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
 
 def draw_scores(ax: Axes, results: Results, method: str, bars: pl.DataFrame) -> None:
     """The bars of `score_bins`, and the threshold."""
-    middle, width, passed, failed = (column.to_numpy() for column in bars)
-    left, right, top = middle - 0.46 * width, middle + 0.46 * width, (passed + failed).max()
-    # Two collections draw several times faster than a patch for each bar, and a slider waits for this.
-    for bottom, height, colour in ((0 * failed, failed, FAIL), (failed, passed, PASS)):
-        corners = [(left, bottom), (right, bottom), (right, bottom + height), (left, bottom + height)]
-        boxes = np.array(corners).transpose(2, 0, 1)[height > 0]
-        ax.add_collection(PolyCollection(list(boxes), facecolors=colour, linewidths=0, zorder=2))
-
     low, high, step = score_range(results, method)
-    start, end = score_limits(low, high)
+    # The margins leave room for a bar centred on either end of the scale.
+    start, end = low - (high - low) * 0.05, high + (high - low) * 0.05
+    top = int((bars["passed"] + bars["failed"]).to_numpy().max())
+    _stack(ax, bars, "failed", "passed", 1)
     ax.set(xlim=(start, end), ylim=(0, top * 1.2))
+    if most := int((bars["people_passed"] + bars["people_failed"]).to_numpy().max()):
+        # People label few of many cases, so their bars get a scale of their own.
+        _stack(ax, bars, "people_failed", "people_passed", -0.55 * top / most, base=-0.025 * top)
+        ax.set_ylim(-0.76 * top, top * 1.2)
+        labelled = counted(int(bars["people_passed"].sum() + bars["people_failed"].sum()), "case")
+        write(ax, (start, -0.67 * top), f"Below the axis: people's verdicts on {labelled}", (5, 0))
     ticks = [n for n in MaxNLocator(3, integer=True).tick_values(0, top) if 0 <= n <= top * 1.05]
     ax.set_yticks(ticks, [f"{n:,.0f}" for n in ticks])
     if results.method(method).scale:
@@ -71,9 +75,18 @@ def draw_scores(ax: Axes, results: Results, method: str, bars: pl.DataFrame) -> 
         write(ax, at, f"Pass from {threshold:g}", (6, 0), color=PASS, fontweight="bold")
 
 
-def score_limits(low: float, high: float) -> tuple[float, float]:
-    """The ends of a score axis, with room for a bar centred on either end of the scale."""
-    return low - (high - low) * 0.05, high + (high - low) * 0.05
+def _stack(ax: Axes, bars: pl.DataFrame, fails: str, passes: str, scale: float, base: float = 0) -> None:
+    middle, width = bars["middle"].to_numpy(), bars["width"].to_numpy()
+    left, right = middle - 0.46 * width, middle + 0.46 * width
+    bottom = np.full(bars.height, base)
+    # A collection draws several times faster than a patch for each bar, and a slider waits for this.
+    for column, colour in ((fails, FAIL), (passes, PASS)):
+        top = bottom + bars[column].to_numpy().astype(float) * scale
+        boxes = np.array([(left, bottom), (right, bottom), (right, top), (left, top)]).transpose(2, 0, 1)
+        shapes = PolyCollection(list(boxes[top != bottom]), facecolors=colour, linewidths=0, zorder=2)
+        shapes.set_alpha(1 if scale > 0 else 0.6)
+        ax.add_collection(shapes, autolim=False)
+        bottom = top
 
 
 def labels(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
@@ -81,6 +94,10 @@ def labels(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
 
     Keyword match and Tool use show the ten most missed keywords or tools.
     """
+    return _counted(results, method, ax)
+
+
+def _counted(results: Results, method: str, ax: Axes | None) -> Axes:
     row, found = summary_row(results, method), breakdown(results, method)
     is_missed = found.kind in ("keyword", "tool")
     counts = found.counts.head(_MOST_MISSED) if is_missed else found.counts

@@ -130,9 +130,13 @@ def legend(ax: Axes, colours: Mapping[str, str]) -> None:
     )
 
 
-def bare_axes(height: float = 3.2, width: float = WIDTH) -> Axes:
-    """An Axes that pyplot does not know of, so that it shows only through `to_svg` or `to_png`."""
-    return Figure((width, height), layout=_layout(), facecolor="white").add_subplot(facecolor="white")
+def bare_axes(height: float = 3.2, width: float = WIDTH, margins: dict[str, float] | None = None) -> Axes:
+    """An Axes that pyplot does not know of, so that it shows only through `to_svg` or `to_png`.
+
+    Fixed `margins` (left, right, bottom, top) save the layout pass, which is half the time of drawing.
+    """
+    figure = Figure((width, height), layout="none" if margins else _layout(), facecolor="white")
+    return figure.add_subplot(figure.add_gridspec(**margins or {})[0], facecolor="white")
 
 
 def to_png(ax: Axes, dpi: int = 144) -> bytes:

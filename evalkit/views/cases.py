@@ -23,7 +23,10 @@ _NAMED_FIELDS = ("conversation_id", "repeat", "latency", "should_answer", "thres
 
 @dataclass(frozen=True)
 class Case:
-    """A prepared case's columns and, for each method, a row of `Results.explained` with its `method`."""
+    """A prepared case's columns and, for each method, a row of `Results.explained` with its `method`.
+
+    In a comparison, a verdict also has its `change`.
+    """
 
     fields: Mapping[str, Any]
     verdicts: Sequence[Mapping[str, Any]] = ()

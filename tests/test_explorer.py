@@ -1,0 +1,124 @@
+import datetime
+
+import polars as pl
+import pytest
+from driving import choose, control, ids_in, markup, text_of
+from sample_results import HOSTILE, hostile_results, hr_results, scored
+
+import evalkit as ek
+
+
+@pytest.fixture(scope="module")
+def results(datasets):
+    return hr_results(datasets)
+
+
+def selected(explorer):
+    return explorer.selection.cases["id"].to_list()
+
+
+def test_pages_cover_the_matches_and_hold_nothing_else(results):
+    explorer = ek.widgets.Explorer(results, method="keyword_match", status="fail")
+    seen = ids_in(explorer)
+    assert len(seen) == 5 and control(explorer, "Previous").disabled
+    while not control(explorer, "Next").disabled:
+        control(explorer, "Next").click()
+        seen += ids_in(explorer)
+    assert seen == results.failures("keyword_match")["id"].to_list() == selected(explorer)
+    choose(explorer, "list")
+    assert ids_in(explorer) == seen[:20]
+
+
+def test_over_all_methods_one_failure_fails_a_case():
+    cases = {"id": list("abc"), "response": ["x y", "x", None], "keywords": ["y"] * 3}
+    explorer = ek.widgets.Explorer(
+        scored(cases, [ek.KeywordMatch(), ek.Check("any", lambda df: df["id"] != "")])
+    )
+    for status, ids in {"pass": ["a"], "fail": ["b"], "invalid": ["c"], "error": []}.items():
+        choose(explorer, status)
+        assert ids_in(explorer) == ids
+    assert "No case matches" in text_of(explorer)
+
+
+@pytest.mark.parametrize(
+    ("column", "description", "value", "kept"),
+    [
+        ("language", "Value", "sv", pl.col("language") == "sv"),
+        ("planted_fault", "Value", "(blank)", pl.col("planted_fault").is_null()),
+        ("should_answer", "Value", "false", ~pl.col("should_answer")),
+        ("tools_used", "Value", "search_handbook", pl.col("tools_used").list.contains("search_handbook")),
+        ("latency", "From", 2, pl.col("latency") >= 2),
+        ("question", "Contains", "HOLIDAY", pl.col("question").str.contains("(?i)holiday")),
+    ],
+)
+def test_any_column_filters(results, column, description, value, kept):
+    explorer = ek.widgets.Explorer(results)
+    control(explorer, "Column").value = column
+    control(explorer, description).value = value
+    assert 0 < len(selected(explorer)) < 120
+    assert selected(explorer) == results.cases.filter(kept)["id"].to_list()
+    control(explorer, "Column").value = None
+    assert len(selected(explorer)) == 120
+
+
+def test_columns_of_any_type_can_be_shown_and_chosen():
+    own = {
+        "day": [datetime.date(2026, 1, 1), None],
+        "took": [datetime.timedelta(1), None],
+        "meta": [{"a": 1}, None],
+        "counts": [[1, 2], []],
+        "kind": pl.Series(["a", "b"], dtype=pl.Categorical),
+        "share": [float("nan"), float("inf")],
+        "nothing": [None, None],
+    }
+    explorer = ek.widgets.Explorer(
+        scored({"question": ["1", "2"], "response": ["a", "b"], **own}, [ek.KeywordMatch("a")])
+    )
+    assert "2026-01-01" in text_of(explorer)
+    for _, name in control(explorer, "Column").options[1:]:
+        control(explorer, "Column").value = name
+        control(explorer, "Value").index = 1
+        assert ids_in(explorer)
+
+
+def test_scores_order_the_cases(results):
+    explorer = ek.widgets.Explorer(results, method="compare_meaning")
+    control(explorer, "Order").value = "lowest score"
+    assert explorer.selection.verdicts("compare_meaning")["score"].head(118).is_sorted()
+
+
+def test_search_is_literal_and_text_stays_text():
+    explorer = ek.widgets.Explorer(hostile_results())
+    control(explorer, "Search").value = "ALERT(1)</script>  {{"
+    assert selected(explorer) == [HOSTILE]
+    assert HOSTILE in text_of(explorer) and "<script" not in markup(explorer)
+    control(explorer, "Search").value = ".*"
+    assert selected(explorer) == []
+
+
+def test_a_comparison_shows_both_answers_and_what_cannot_be_compared():
+    def run(ids, responses):
+        return scored({"id": ids, "question": ids, "response": responses}, [ek.KeywordMatch("yes")])
+
+    before, after = (
+        run(["gone", "a", "b"], ["yes", "yes old", "no"]),
+        run(["b", "a", "new"], ["yes", "no way", "no"]),
+    )
+    explorer = ek.widgets.Explorer(ek.compare(before, after), status="broken")
+    assert ids_in(explorer) == selected(explorer) == ["a"]
+    assert "Before yes old After no way" in text_of(explorer) and 'Missing: "yes"' in text_of(explorer)
+    choose(explorer, "not compared")
+    assert ids_in(explorer) == ["new", "gone"]
+    assert "added" in text_of(explorer) and "removed" in text_of(explorer)
+
+
+def test_imported_results_show_the_recorded_reasons(datasets):
+    explorer = ek.widgets.Explorer(ek.read_results(datasets / "copilot_studio_results.csv"), status="fail")
+    assert "The figure of 32 days is not in the retrieved source. Copilot Studio" in text_of(explorer)
+
+
+def test_bad_arguments_name_the_fix(results):
+    with pytest.raises(ek.SetupError, match="Did you mean 'fail'"):
+        ek.widgets.Explorer(results, status="failed")
+    with pytest.raises(ek.SetupError, match="received a DataFrame"):
+        ek.widgets.Explorer(results.table)

@@ -1,0 +1,94 @@
+import ipywidgets as ui
+import polars as pl
+import pytest
+from driving import choose, control, controls, text_of, walk
+from sample_results import ChecksumJudge
+
+import evalkit as ek
+
+CASES = pl.DataFrame(
+    {
+        "id": ["a", "b", "<i>c"],
+        "question": ["One?", "Two?", "Three?"],
+        "response": ["cats", "a dog", "none"],
+        "keywords": ["cat", "dog; fish", None],
+    }
+)
+
+
+def write_custom_test(setup):
+    control(setup, "Custom test").value = True
+    control(setup, "Test name").value = "tone"
+    control(setup, "Instructions").value = "Is it polite?"
+    control(setup, "Add label").click()
+    for box, label in zip(controls(setup, "Label"), ["Polite", "Curt", "Rude"], strict=True):
+        box.value = label
+    controls(setup, "Description")[0].value = "Kind words"
+
+
+def test_it_starts_with_what_is_free_and_lists_the_invalid_cases():
+    setup = ek.widgets.Setup(CASES)
+    assert list(setup.suite.methods) == [ek.KeywordMatch()] and setup.results is None
+    assert "0 LLM calls" in text_of(setup) and "The case has no keywords. <i>c" in text_of(setup)
+    assert "Keyword match" in repr(setup)
+
+
+def test_criteria_reach_the_run_and_the_suite_file(tmp_path):
+    setup = ek.widgets.Setup(CASES.to_pandas())
+    choose(setup, "any")
+    choose(setup, "substring")
+    control(setup, "Keywords").value = "none; nothing"
+    control(setup, "Run").click()
+    assert list(setup.results.table["status"]) == ["pass"] * 3 and "3 of 3 scored" in text_of(setup)
+    control(setup, "Suite file").value = str(tmp_path / "suite.toml")
+    control(setup, "Save suite").click()
+    assert ek.evaluate(CASES.to_pandas(), tmp_path / "suite.toml").table.equals(setup.results.table)
+
+
+def test_a_custom_test_runs_on_a_named_service_with_the_calls_that_were_counted(scripted_server):
+    server = scripted_server(lambda request: request.valid(label="Polite"))
+    setup = ek.widgets.Setup(CASES)
+    write_custom_test(setup)
+    assert setup.suite.methods[-1] == ek.Custom(
+        "tone", "Is it polite?", {"Polite": "Kind words"}, {"Curt": "", "Rude": ""}
+    )
+    choose(setup, "an LLM service")
+    control(setup, "Base URL").value = server.url
+    control(setup, "Model").value = "scripted"
+    assert "At most 3 LLM calls" in text_of(setup) and not server.requests
+    control(setup, "Run").click()
+    assert len(server.requests) == 3 and setup.results.wide()["tone"].to_list() == ["pass"] * 3
+    assert not any(isinstance(widget, ui.Password) for widget in walk(setup))
+
+
+@pytest.mark.parametrize(
+    ("description", "value", "message"),
+    [
+        ("Keyword match", False, "Tick at least one method"),
+        ("Exact match", True, "needs the column 'expected_response'"),
+        ("Custom test", True, "name two or more labels"),
+    ],
+)
+def test_a_faulty_set_up_is_explained_and_does_not_run(description, value, message):
+    setup = ek.widgets.Setup(CASES)
+    control(setup, description).value = value
+    assert message in text_of(setup)
+    control(setup, "Run").click()
+    assert setup.results is None and not control(setup, "Run").disabled
+
+
+def test_it_starts_from_given_methods_and_takes_a_rubric_file(datasets):
+    given = [
+        ek.KeywordMatch(["dog"], mode="any"),
+        ek.Check("size", lambda df: df["response"].str.len_chars(), 5),
+    ]
+    setup = ek.widgets.Setup(CASES, given, judge=ChecksumJudge())
+    assert list(setup.suite.methods) == given
+    control(setup, "Rubric file").value = "missing.toml"
+    control(setup, "Add rubric").click()
+    assert "missing.toml" in text_of(setup)
+    control(setup, "Rubric file").value = str(datasets / "helpful.toml")
+    control(setup, "Add rubric").click()
+    control(setup, "Passing grade").value = 2
+    control(setup, "Run").click()
+    assert setup.results.method("helpful").passing_grade == 2
