@@ -141,7 +141,7 @@ def _set_up(
     source: Source, methods: Methods | None, rubrics: Sequence[Rubric], judge: Judge | None
 ) -> tuple[list[Assignment], Judge | None]:
     """Check everything that can be checked for free. The judge comes back only if it has work to do."""
-    assignments = assign(source.set_ups, _as_suite(methods, rubrics))
+    assignments = assign(source.set_ups, as_suite(methods, rubrics))
     for assignment in assignments:
         check_columns(assignment, source.columns)
     if judge is not None and not isinstance(judge, Judge):
@@ -160,7 +160,8 @@ def _set_up(
     return assignments, judge
 
 
-def _as_suite(methods: Methods | None, rubrics: Sequence[Rubric]) -> Suite:
+def as_suite(methods: Methods | None, rubrics: Sequence[Rubric]) -> Suite:
+    """The `methods` and `rubrics` of `evaluate`, in any of their forms, as one suite."""
     every: list[Method] = []
     per_case: list[Method] = []
     named = _listed(rubrics)

@@ -5,7 +5,10 @@ from dataclasses import fields
 from typing import Any
 
 from evalkit.errors import SetupError
+from evalkit.frames import cell_text
 from evalkit.judges.tasks import Example
+
+_TEXTS = ("question", "response", "reasoning", "context", "expected_response")
 
 
 def checked_examples(
@@ -27,5 +30,16 @@ def checked_examples(
                 f"{owner}: example {position} has the grade {example.grade!r}. "
                 f"Use one of {', '.join(map(repr, grades))}."
             )
-        checked.append(example)
+        grade = next(grade for grade in grades if grade == example.grade)
+        texts = {name: _text(getattr(example, name)) for name in _TEXTS}
+        checked.append(
+            Example(grade=grade, good=None if example.good is None else bool(example.good), **texts)
+        )
     return tuple(checked)
+
+
+def _text(cell: object) -> str:
+    """Examples are often built from a frame's rows, where a cell may be a list, a number or NaN."""
+    if isinstance(cell, Iterable) and not isinstance(cell, str):
+        return "\n\n".join(map(_text, cell))
+    return "" if str(cell) in ("None", "nan", "<NA>") and not isinstance(cell, str) else cell_text(cell)

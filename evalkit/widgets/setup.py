@@ -1,7 +1,7 @@
 """Setting up a run, and running it, without code."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from evalkit.cases.prepare import prepare_cases
 from evalkit.errors import SetupError
-from evalkit.evaluation import Methods, _as_suite, dry_run, evaluate
+from evalkit.evaluation import Methods, as_suite, dry_run, evaluate
 from evalkit.frames import to_polars
 from evalkit.judges.base import Judge
 from evalkit.methods import GeneralQuality, Rubric
@@ -21,6 +21,8 @@ from evalkit.views import render
 from evalkit.widgets.forms import BUILT_IN, CustomForm, JudgeForm, MethodForm
 from evalkit.widgets.saving import suite_saver
 from evalkit.widgets.shell import Shell, button, column, note, reporting, row
+
+_OWN_SET_UP = ("test_type", "rubric", "validation_instructions")
 
 
 class Setup(Shell):
@@ -46,10 +48,12 @@ class Setup(Shell):
         self._cases, self._columns = cases, columns
         self._results: Results | None = None
         prepared = prepare_cases(cases, columns)
-        self._size, self._start = prepared.height, _as_suite(methods, ())
-        # Start with what costs nothing, so that Run never downloads a model or pays unasked.
+        self._size, self._start = prepared.height, as_suite(methods, ())
+        # Where the columns allow it, start with what needs no model.
         free = [m for m in BUILT_IN if m.is_text_check and all(n.split("|")[0] in prepared for n in m.needs)]
-        ticked = {method.name: method for method in self._start.methods or free or [GeneralQuality()]}
+        self._cases_choose = any(name in prepared and prepared[name].count() for name in _OWN_SET_UP)
+        usual = [] if self._cases_choose else free or [GeneralQuality()]
+        ticked = {method.name: method for method in self._start.methods or usual}
         offered = {method.name: method for method in BUILT_IN} | ticked
         self._forms = [MethodForm(method, name in ticked, self._plan) for name, method in offered.items()]
         self._forms.append(CustomForm("custom", False, self._plan))
@@ -67,6 +71,7 @@ class Setup(Shell):
             [
                 ui.HTML(f"<small>Test methods for {counted(self._size, 'case')}</small>"),
                 self._list,
+                ui.HTML(note("With none ticked, each case runs the test that it names.") * self._cases_choose),
                 adding,
                 self._judge.box,
                 self._planned,
@@ -81,7 +86,7 @@ class Setup(Shell):
     def suite(self) -> Suite:
         """The ticked methods with their criteria."""
         methods = [form.method() for form in self._forms if form.tick.value]
-        if not methods:
+        if not methods and not self._cases_choose:
             raise SetupError("Tick at least one method.")
         return Suite(methods, self._start.rubrics, self._start.per_case)
 
@@ -146,15 +151,16 @@ class Setup(Shell):
 def _progress_in(target: ui.HTML) -> Iterator[None]:
     """Draw progress bars in `target`. What a button's callback displays would reach only a hidden log."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if not hasattr(getattr(shell, "display_pub", None), "register_hook"):
+    publisher: Any = getattr(shell, "display_pub", None)
+    if not hasattr(publisher, "register_hook"):
         yield
         return
 
     def draw(message: dict[str, Any]) -> None:
         target.value = message["content"].get("data", {}).get("text/html") or note("Running…")
 
-    shell.display_pub.register_hook(draw)
+    publisher.register_hook(draw)
     try:
         yield
     finally:
-        shell.display_pub.unregister_hook(draw)
+        publisher.unregister_hook(draw)
