@@ -92,3 +92,11 @@ def test_it_starts_from_given_methods_and_takes_a_rubric_file(datasets):
     control(setup, "Passing grade").value = 2
     control(setup, "Run").click()
     assert setup.results.method("helpful").passing_grade == 2
+
+
+def test_cases_that_name_their_own_tests_run_those():
+    setup = ek.widgets.Setup(
+        CASES.with_columns(test_type=pl.lit("ExactMatch"), expected_response=pl.lit("cats"))
+    )
+    control(setup, "Run").click()
+    assert setup.results.table["status"].to_list() == ["pass", "fail", "fail"]

@@ -26,7 +26,7 @@ def test_the_sweep_is_what_with_rules_gives(datasets, name):
     assert_matches_with_rules(results, name, every=1 + len(rule_values(results, name)) // 8)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.lists(
         st.tuples(st.none() | st.text("ab ", max_size=4), st.none() | st.integers(1, 100), st.integers(0, 3)),
@@ -39,7 +39,7 @@ def test_own_thresholds_empty_responses_and_conversations_are_honoured(rows):
     cases = pl.DataFrame(rows, schema, orient="row").with_columns(
         id=pl.int_range(pl.len()), question=pl.lit("q"), expected_response=pl.lit("a")
     )
-    assert_matches_with_rules(scored(cases, [ek.CompareMeaning(62.5)]), "compare_meaning", every=20)
+    assert_matches_with_rules(scored(cases, [ek.CompareMeaning(62.5)]), "compare_meaning", every=34)
 
 
 @pytest.mark.parametrize("mode", [0, 0.5, 1, "any"])

@@ -79,6 +79,13 @@ def test_a_slider_s_rounding_error_does_not_fail_a_score_at_the_threshold():
     assert tuner.results.summary()["passed"].item() == 2
 
 
+def test_a_threshold_between_the_slider_s_steps_is_kept_when_the_browser_rounds_it():
+    check = ek.Check("x", lambda df: df["x"], threshold=2 / 3)
+    tuner = ek.widgets.Tuner(scored({"question": ["a", "b"], "x": [2 / 3, 0]}, [check]))
+    control(tuner, "Threshold").value = 0.6666667
+    assert tuner.results.method("x").threshold == 2 / 3 and tuner.code.endswith("with_rules()")
+
+
 def test_labels_add_agreement_and_a_suggestion(results):
     people = results.wide().select("id", value=pl.col("compare_meaning_score") >= 70).drop_nulls()
     tuner, fit = ek.widgets.Tuner(results, people), ek.tune(results, "compare_meaning", people)

@@ -9,6 +9,20 @@ import evalkit as ek
 from sample_results import *
 results = hr_results(Path("datasets"))
 """
+# The check shows progress until the test has seen it.
+SET_UP = """
+import time
+from evalkit.progress import progress
+
+def waiting(cases):
+    with progress(2, "Waiting") as advance:
+        while not Path("seen").exists():
+            advance(0)
+            time.sleep(0.05)
+    return cases["response"] != ""
+
+ek.widgets.Setup("datasets/hr_assistant.csv", [ek.KeywordMatch(), ek.Check("waiting", waiting)])
+"""
 
 
 def test_the_tuner_follows_its_slider_and_the_keyword_mode(notebook, page, lab):
@@ -41,18 +55,20 @@ def test_the_tuner_follows_its_slider_and_the_keyword_mode(notebook, page, lab):
     assert [url for url in page.requested if not url.startswith((lab.address(), "data:", "blob:"))] == []
 
 
-def test_the_explorer_shows_text_as_text_and_the_set_up_runs(notebook, page):
+def test_the_explorer_shows_text_as_text_and_the_set_up_runs(notebook, page, lab):
     dialogs = []
     page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
     outputs = notebook(
         START,
-        "ek.widgets.Setup('datasets/hr_assistant.csv')",
+        SET_UP,
         "ek.widgets.Explorer(hostile_results())",
         dark=True,
     )
     setup, explorer = outputs.locator(".ek-widget").nth(0), outputs.locator(".ek-widget").nth(1)
     setup.get_by_label("Forbidden").fill("days")
     setup.get_by_role("button", name="Run").click()
+    expect(setup).to_contain_text("Waiting: 0 of 2")
+    (lab.folder / "seen").touch()
     expect(setup).to_contain_text("Results for 120 cases")
     expect(setup).not_to_contain_text("80 of 116 scored")
 

@@ -32,7 +32,7 @@ def scores(results: Results, method: str, *, labels: Any = None, ax: Axes | None
     if bars.is_empty():
         return _counted(results, method, ax)
     with drawing(ax) as ax:
-        unplaced = row["passed"] + row["failed"] - bars["passed"].sum() - bars["failed"].sum()
+        unplaced = row["passed"] + row["failed"] - (bars["passed"] + bars["failed"]).sum()
         heading(ax, method, outcome(row) + (f"; {unplaced:,} with no score" if unplaced else ""))
         draw_scores(ax, results, method, bars)
         ax.set_xlabel(score_name(results, method))
@@ -48,11 +48,12 @@ def draw_scores(ax: Axes, results: Results, method: str, bars: pl.DataFrame) -> 
     top = int((bars["passed"] + bars["failed"]).to_numpy().max())
     _stack(ax, bars, "failed", "passed", 1)
     ax.set(xlim=(start, end), ylim=(0, top * 1.2))
-    if most := int((bars["people_passed"] + bars["people_failed"]).to_numpy().max()):
+    theirs = (bars["people_passed"] + bars["people_failed"]).to_numpy()
+    if most := int(theirs.max()):
         # People label few of many cases, so their bars get a scale of their own.
         _stack(ax, bars, "people_failed", "people_passed", -0.55 * top / most, base=-0.025 * top)
         ax.set_ylim(-0.76 * top, top * 1.2)
-        labelled = counted(int(bars["people_passed"].sum() + bars["people_failed"].sum()), "case")
+        labelled = counted(int(theirs.sum()), "case")
         write(ax, (start, -0.67 * top), f"Below the axis: people's verdicts on {labelled}", (5, 0))
     ticks = [n for n in MaxNLocator(3, integer=True).tick_values(0, top) if 0 <= n <= top * 1.05]
     ax.set_yticks(ticks, [f"{n:,.0f}" for n in ticks])

@@ -12,7 +12,7 @@ from typing import Any
 import matplotlib
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.ft2font import FT2Font
@@ -45,7 +45,8 @@ def drawing(ax: Axes | None, height: float = 3.2, width: float = WIDTH) -> Itera
     yield ax
     for label in (ax.xaxis.label, ax.yaxis.label):
         label.set(color=MUTED, fontsize=9)
-    is_dark = sum(to_rgb(ax.get_facecolor())) < 1 and ax.patch.get_facecolor()[3] > 0
+    *ground, opacity = to_rgba(ax.get_facecolor())
+    is_dark = sum(ground) < 1 and opacity > 0
     for text in ax.findobj(Text):
         # Two dollar signs would start a formula, and could fail to parse.
         text.set_parse_math(False)
@@ -88,8 +89,8 @@ def heading(ax: Axes, title: str, subtitle: str = "") -> None:
 
 def write(ax: Axes, at: tuple[float, float], text: str, shift: tuple[float, float], **style: Any) -> None:
     """A small note, `shift` points away from `at`."""
-    style = {"color": MUTED, "fontsize": 9, "va": "center", "annotation_clip": False} | style
-    ax.annotate(text, at, shift, textcoords="offset points", **style)
+    style = {"color": MUTED, "fontsize": 9, "va": "center", **style}
+    ax.annotate(text, at, shift, textcoords="offset points", annotation_clip=False, **style)
 
 
 def say(ax: Axes | None, title: str, sentence: str) -> Axes:
@@ -130,12 +131,13 @@ def legend(ax: Axes, colours: Mapping[str, str]) -> None:
     )
 
 
-def bare_axes(height: float = 3.2, width: float = WIDTH, margins: dict[str, float] | None = None) -> Axes:
+def bare_axes(height: float = 3.2, width: float = WIDTH, margins: dict[str, Any] | None = None) -> Axes:
     """An Axes that pyplot does not know of, so that it shows only through `to_svg` or `to_png`.
 
     Fixed `margins` (left, right, bottom, top) save the layout pass, which is half the time of drawing.
     """
-    figure = Figure((width, height), layout="none" if margins else _layout(), facecolor="white")
+    figure = Figure((width, height), facecolor="white")
+    figure.set_layout_engine("none" if margins else _layout())
     return figure.add_subplot(figure.add_gridspec(**margins or {})[0], facecolor="white")
 
 

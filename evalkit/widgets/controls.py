@@ -10,6 +10,7 @@ from evalkit.methods import Custom, ExactMatch, KeywordMatch, Method, Rubric, To
 
 Span = tuple[float, float, float]
 
+_MOST_DECIMALS = 7
 _FLAGS: dict[type[Method], dict[str, str]] = {
     ExactMatch: {"case_sensitive": "Case sensitive", "ignore_whitespace": "Ignore whitespace"},
     KeywordMatch: {"case_sensitive": "Case sensitive"},
@@ -46,14 +47,25 @@ class Controls:
 
     def options(self) -> Any:
         """Everything that the controls say, as `with_rule` takes it."""
-        values = {option: _tidy(widget.value) for option, widget in self.widgets.items()}
+        values = {option: self._value(option) for option in self.widgets}
         if isinstance(self.method, Custom):
             return [label for label, passes in values.items() if passes]
         return values
 
+    def _value(self, option: str) -> Any:
+        widget, start = self.widgets[option], self._start[option]
+        if not isinstance(widget.value, float):
+            return widget.value
+        value = widget.value
+        if isinstance(widget, ui.FloatSlider):
+            # A slider gives 0.7000000000000001, which a score of 0.7 fails, and cannot rest on 2/3.
+            value = round(value, _MOST_DECIMALS)
+            value = start if value == round(start, _MOST_DECIMALS) else value
+        return int(value) if value.is_integer() else value
+
     def changes(self) -> Any:
         """The shortest argument of `with_rules` that leads here from the start; None if nothing has moved."""
-        moved = [option for option, start in self._start.items() if self.widgets[option].value != start]
+        moved = [option for option, start in self._start.items() if self._value(option) != start]
         if not moved:
             return None
         options = self.options()
@@ -115,13 +127,4 @@ def _other_controls(method: Method) -> dict[str, ui.Widget]:
 
 
 def _decimals(value: float) -> int:
-    return next((n for n in range(7) if round(value, n) == value), 7)
-
-
-def _tidy(value: Any) -> Any:
-    """A slider's 0.7000000000000001 as 0.7, which a score of 0.7 passes, and its 75.0 as 75."""
-    if not isinstance(value, float):
-        return value
-    if value.is_integer():
-        return int(value)
-    return round(value, 7) if abs(value - round(value, 7)) < 1e-15 * max(abs(value), 1) else value
+    return next((n for n in range(_MOST_DECIMALS) if round(value, n) == value), _MOST_DECIMALS)

@@ -71,7 +71,9 @@ class Setup(Shell):
             [
                 ui.HTML(f"<small>Test methods for {counted(self._size, 'case')}</small>"),
                 self._list,
-                ui.HTML(note("With none ticked, each case runs the test that it names.") * self._cases_choose),
+                ui.HTML(
+                    note("With none ticked, each case runs the test that it names.") * self._cases_choose
+                ),
                 adding,
                 self._judge.box,
                 self._planned,

@@ -42,7 +42,7 @@ class Panel:
         if labels is not None:
             self._read_labels(labels)
 
-        stops = [self._fit.threshold] if self._fit else []
+        stops: list[float] = [self._fit.threshold] if self._fit else []
         self.controls = Controls(method, score_range(start, name), stops, only_rule=start.origin.is_imported)
         if verdicts["label" if isinstance(method, Custom) else "score"].count() == 0:
             self.controls.drop()
