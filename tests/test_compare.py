@@ -53,7 +53,7 @@ def test_a_case_that_cannot_be_compared_says_why():
     ]
     # New keywords mean nothing to a method that does not read them.
     assert comparison.changes("ok")["change"][2] == "unchanged"
-    assert "1 expectation changed" in repr(comparison)
+    assert "expectation changed (1)" in repr(comparison)
 
 
 def test_a_conversation_worded_anew_is_the_same_case():

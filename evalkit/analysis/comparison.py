@@ -64,7 +64,8 @@ class Comparison:
         """A row per case and method: `id, method, change`, each run's status and score, and the question.
 
         `change` is `fixed`, `broken` or `unchanged`, or says why the case cannot be compared: `added`,
-        `removed`, `question changed`, `expectation changed`, or a status and its run, as in `error after`.
+        `removed`, `question changed`, `expectation changed`, or the status that stands in the way, as in
+        `error after`, or `invalid` where both runs have it.
         """
         asked = [
             results.run.identified["question"].gather(self.pairs[rows])
@@ -93,6 +94,7 @@ class Comparison:
         outcomes = [
             (pl.col("before").is_null(), pl.lit("added")),
             (pl.col("after").is_null(), pl.lit("removed")),
+            (now.is_null() & (pl.col("before") == pl.col("after")), pl.col("after")),
             (now.is_null(), pl.col("after") + " after"),
             (was.is_null(), pl.col("before") + " before"),
             (pl.lit(self._is_reworded), pl.lit("question changed")),
@@ -198,7 +200,8 @@ class Comparison:
         left_out: dict[str, list[str]] = {}
         for name in self.methods:
             counts = self.changes(name)["change"].value_counts().sort("change").rows()
-            if why := ", ".join(f"{n:,} {change}" for change, n in counts if change not in COMPARED):
+            reasons = (f"{change} ({n:,})" for change, n in counts if change not in (*COMPARED, "skipped"))
+            if why := ", ".join(reasons):
                 left_out.setdefault(why, []).append(name)
         for why, names in left_out.items():
             notes.append(f"Not compared{'' if names == self.methods else ' by ' + ', '.join(names)}: {why}.")

@@ -1,0 +1,7 @@
+"""Reports to share: one HTML file, or a notebook that carries its data."""
+
+from evalkit.reports.carrying import unpack
+from evalkit.reports.listing import failed_cases
+from evalkit.reports.writing import check_format, report
+
+__all__ = ["check_format", "failed_cases", "report", "unpack"]

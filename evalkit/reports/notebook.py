@@ -1,0 +1,146 @@
+"""The notebook report. Outputs are filled in without a kernel, each by the call that its cell shows."""
+
+import base64
+import re
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import nbformat
+from matplotlib.axes import Axes
+from nbformat import v4
+
+from evalkit import plot
+from evalkit.plot.style import bare_axes, to_png
+from evalkit.reports.carrying import pack
+from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
+from evalkit.reports.listing import failed_cases
+from evalkit.results import Results
+from evalkit.summary import counted
+from evalkit.views import SCOPE
+
+# Past this much text, a notebook is slow to open and too large to send.
+_MOST_BYTES = 20 * 2**20
+_DPI = 110
+
+
+def as_notebook(contents: Contents) -> str:
+    """A notebook as JSON text. It holds no widget state, which would make viewers load scripts."""
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = v4.new_notebook(cells=list(_cells(contents)), metadata={"kernelspec": kernel})
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        cell.execution_count = count
+    return str(nbformat.writes(notebook)) + "\n"
+
+
+def _cells(contents: Contents) -> Iterator[Any]:
+    results, comparison = contents.results, contents.comparison
+    is_heavy = not contents.complete and results.run.identified.estimated_size() > _MOST_BYTES
+    carried = contents.without_responses() if is_heavy and contents.responses else contents
+    opening = [f"# {_plain(contents.title)}", f"{counted(results.run.size, 'case')}."]
+    if not contents.responses:
+        opening[1] += " Responses are left out."
+    elif is_heavy:
+        opening[1] += (
+            " To keep the file small, the data that it carries has every score but leaves out responses,"
+            " context and judges' reasons. `complete=True` keeps them."
+        )
+    yield _text(*opening)
+    yield _data(carried)
+    yield _shown("results", results)
+
+    failed = [f"- **{count}**: {_plain(f'{name}. {why}')}" for name, count, why in failed_most(results)]
+    unscored = [f"- **{count}**, {status}: {_plain(why)}" for status, count, why in not_scored(results)]
+    yield _text(
+        "## What failed most",
+        "\n".join(failed) or "No case failed.",
+        "## What was not scored",
+        "\n".join(unscored) or "No case was invalid or had an error.",
+    )
+    if comparison:
+        yield _text("## Changes since the baseline")
+        yield _shown("comparison = ek.compare(baseline, results)\ncomparison", comparison)
+        height = 1.35 + 0.32 * max(len(comparison.methods), 2)
+        yield _drawn("ek.plot.changes(comparison);", plot.changes(comparison, ax=bare_axes(height)))
+
+    yield _text("## Methods")
+    for column in contents.by:
+        rows = min(results.summary(column).height, 48) + len(results.methods)
+        ax = plot.pass_rates(results, by=column, ax=bare_axes(1.1 + 0.26 * rows))
+        yield _drawn(f"ek.plot.pass_rates(results, by={column!r});", ax)
+    for name, method in results.methods.items():
+        draw = plot.scores if method.rule == "threshold" else plot.labels
+        yield _drawn(f"ek.plot.{draw.__name__}(results, {name!r});", draw(results, name, ax=bare_axes(2.8)))
+
+    if contents.alignment:
+        yield _alignment(contents)
+    yield _text("## Failed cases")
+    most = results.run.size if contents.complete else 50
+    yield _shown(f"ek.reports.failed_cases(results, most={most})", failed_cases(results, most))
+    set_ups = (
+        f"- **{_plain(name)}**: "
+        + _plain("; ".join(f"{key}: {value}" for key, value in set_up(method).items()))
+        for name, method in results.methods.items()
+    )
+    yield _text("## How it was produced", _origin(results), "\n".join(set_ups))
+    yield _text("To look further, run the cells above and then `ek.widgets.Explorer(results)` or `Tuner`.")
+
+
+def _data(contents: Contents) -> Any:
+    runs = {"results": contents.results} | (
+        {"baseline": contents.comparison.before} if contents.comparison else {}
+    )
+    lines = [f'{name} = ek.reports.unpack("{pack(run)}")' for name, run in runs.items()]
+    source = "\n".join(["import evalkit as ek  # This cell carries the report's data.", "", *lines])
+    return v4.new_code_cell(source, metadata={"jupyter": {"source_hidden": True}, "tags": ["hide-input"]})
+
+
+def _alignment(contents: Contents) -> Any:
+    """Fixed text and a picture: working it out again would take the judge."""
+    assert contents.alignment is not None
+    html = contents.alignment.html(with_text=contents.responses)
+    # A blank line would end the HTML block, and the text after it would be read as Markdown.
+    inert = re.sub(r"[\r\n$\\]", _reference, html)
+    cell = _text("## How well the judge agrees with people", inert, "![Grades](attachment:grades.png)")
+    cell.attachments = {
+        "grades.png": {"image/png": _png(plot.alignment(contents.alignment, ax=bare_axes(4, 5)))}
+    }
+    return cell
+
+
+def _origin(results: Results) -> str:
+    origin = results.origin
+    judge = f" The judge was {_plain(origin.judge)}." if origin.judge else ""
+    return (
+        f"{'Read from an export' if origin.is_imported else 'Scored'} on {origin.created:%Y-%m-%d at %H:%M %Z}, "
+        f"and reported by evalkit {version('agent-evalkit')}.{judge} A pass rate counts the cases that passed "
+        "or failed. Its interval is Wilson's, and does not allow for a judge's own mistakes."
+    )
+
+
+def _text(*paragraphs: str) -> Any:
+    return v4.new_markdown_cell("\n\n".join(paragraphs))
+
+
+def _plain(text: str) -> str:
+    """A user's text as Markdown that shows just that text."""
+    inert = re.sub(r"[^\w ,.()%'-]|(?<!\w)_|_(?!\w)|__|(?<=www)\.", _reference, text)
+    return f'<span class="{SCOPE}">{inert}</span>' if "$" in text or "\\" in text else inert
+
+
+def _reference(match: re.Match[str]) -> str:
+    return "".join(f"&#{ord(character)};" for character in match[0])
+
+
+def _shown(source: str, value: Any) -> Any:
+    data = {"text/plain": repr(value), "text/html": str(value._repr_html_())}
+    return v4.new_code_cell(source, outputs=[v4.new_output("display_data", data)])
+
+
+def _drawn(source: str, ax: Axes) -> Any:
+    data = {"image/png": _png(ax), "text/plain": ax.get_title()}
+    return v4.new_code_cell(source, outputs=[v4.new_output("display_data", data)])
+
+
+def _png(ax: Axes) -> str:
+    return base64.b64encode(to_png(ax, _DPI)).decode()

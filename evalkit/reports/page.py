@@ -1,0 +1,156 @@
+"""The HTML report. Every figure that a slider can reach is worked out here; the script only looks it up."""
+
+import base64
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from markupsafe import Markup
+
+from evalkit.analysis.breakdowns import breakdown, score_bins, why_unscored
+from evalkit.analysis.comparison import VERDICTS, points
+from evalkit.analysis.sweep import current_rule, rule_values, score_range, steps_passed, sweep
+from evalkit.frames import cell_text
+from evalkit.methods import KeywordMatch, Method, ToolUse
+from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
+from evalkit.reports.listing import by_row, listing
+from evalkit.results import Results
+from evalkit.summary import per_cent, tally
+from evalkit.views import render, stylesheet
+
+_MOST_GROUPS = 20
+_MOST_BARS = 8
+
+
+def as_page(contents: Contents) -> str:
+    """One HTML document that loads nothing."""
+    results, listed = contents.results, listing(contents)
+    rows = pl.Series(listed.rows, dtype=pl.UInt32)
+    methods = [_method(results, row, rows) for row in results.summary().to_dicts()]
+    filters = {name: _texts(results.run.identified[name].gather(rows)) for name in contents.by}
+    comparison = contents.comparison
+    for lookup in (method["lookup"] for method in methods):
+        if comparison and lookup["name"] in comparison.methods:
+            changes = by_row(comparison, comparison.changes(lookup["name"])["change"])
+            lookup["changes"] = changes.gather(rows).to_list()
+    script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
+    return render(
+        "reports/page.html",
+        contents=contents,
+        results=results,
+        methods=methods,
+        failed_most=failed_most(results),
+        not_scored=not_scored(results),
+        groups={name: _groups(results, name) for name in contents.by},
+        alignment=contents.alignment and _alignment(contents),
+        listed=listed,
+        filters=filters,
+        data={"methods": [method["lookup"] for method in methods], "columns": list(filters.values())},
+        style=stylesheet("reports/page.css"),
+        script=Markup(script),
+        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
+        version=version("agent-evalkit"),
+        points=points,
+        VERDICTS=VERDICTS,
+    )
+
+
+def _method(results: Results, row: dict[str, Any], listed: pl.Series) -> dict[str, Any]:
+    """A method's panel, and under `lookup` what the script needs of it."""
+    name, method = row["method"], results.methods[row["method"]]
+    verdicts, found = results.verdicts(name), breakdown(results, name)
+    panel: dict[str, Any] = {
+        "name": name,
+        "row": row,
+        "figures": _figures(method, row) if row["pass_rate"] is not None else None,
+        "why_unscored": why_unscored(row),
+        "kind": found.kind,
+        "counts": found.counts.head(_MOST_BARS) if found.kind in ("keyword", "tool") else found.counts,
+        "set_up": set_up(method),
+        "histogram": None,
+        "lookup": {"name": name, "statuses": verdicts["status"].gather(listed).to_list()},
+    }
+    values = rule_values(results, name)
+    if not values or row["pass_rate"] is None or not verdicts["score"].count():
+        return panel
+    reach = steps_passed(results, name)
+    steps = [
+        _figures(method.with_rule(value), row | figures) | {"code": repr(value)}
+        for value, figures in zip(values, sweep(results, name).to_dicts(), strict=True)
+    ]
+    panel["lookup"] |= {
+        "steps": steps,
+        "saved": values.index(current_rule(method)),
+        "reach": reach.gather(listed).to_list(),
+    }
+    if not isinstance(method, KeywordMatch | ToolUse):
+        panel["histogram"] = _histogram(results, name, verdicts.with_columns(reach=reach), values)
+        panel["lookup"] |= {key: panel["histogram"][key] for key in ("stacks", "lines")}
+    return panel
+
+
+def _figures(method: Method, row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "rule": method.rule_text,
+        "rate": per_cent(row["pass_rate"]),
+        "interval": f"{row['ci_low']:.0%} to {row['ci_high']:.0%}",
+        "tally": tally(row),
+        "track": [round(100 * row[name], 1) for name in ("ci_low", "pass_rate", "ci_high")],
+    }
+
+
+def _histogram(results: Results, name: str, verdicts: pl.DataFrame, values: list[float]) -> dict[str, Any]:
+    """Bars and threshold lines in per cent of the chart. `stacks` counts each bar's cases by their reach."""
+    bins = score_bins(results, name).select("middle", "width", "passed", "failed")
+    low, high, _ = score_range(results, name)
+    scored = verdicts.drop_nulls(["score", "reach"])
+    edges = bins["middle"] - bins["width"] * (0.5 + 1e-9)
+    bar = (edges.search_sorted(scored["score"], "right").cast(pl.Int64) - 1).clip(0)
+    counts = scored.group_by(bar.alias("bar"), "reach").len().sort("bar", "reach")
+    stacks = [counts.filter(bar=n).select("reach", "len").rows() for n in range(bins.height)]
+
+    def across(score: float) -> float:
+        return round(5 + 90 * (min(max(score, low), high) - low) / (high - low), 2)
+
+    tallest = max((passed + failed for _, _, passed, failed in bins.rows()), default=1)
+    bars = [
+        {"x": across(middle), "width": 82 * width / (high - low), "passed": passed, "failed": failed}
+        for middle, width, passed, failed in bins.rows()
+    ]
+    ticks = {across(tick): f"{tick:.4g}" for tick in (low + (high - low) * n / 4 for n in range(5))}
+    return {
+        "bars": bars,
+        "tallest": tallest,
+        "ticks": ticks,
+        "stacks": stacks,
+        "lines": [*map(across, values)],
+    }
+
+
+def _groups(results: Results, column: str) -> dict[str, Any]:
+    """Each group's summary rows by method, the weakest groups first."""
+    summary: pl.DataFrame = results.summary(column)
+    group = summary.columns[1]
+    share = pl.sum("passed") / (pl.sum("passed") + pl.sum("failed"))
+    ranked = summary.group_by(group, maintain_order=True).agg(share.fill_nan(None).alias("pass_rate"))
+    weakest = ranked.sort("pass_rate", nulls_last=True, maintain_order=True).head(_MOST_GROUPS).select(group)
+    rows = weakest.join(summary, on=group, nulls_equal=True, maintain_order="left_right")
+    parts = rows.partition_by(group, maintain_order=True)
+    return {"total": ranked.height, "rows": [(_texts(part[group])[0], part.to_dicts()) for part in parts]}
+
+
+def _texts(cells: pl.Series) -> list[str]:
+    return ["(none)" if cell is None else cell_text(cell)[:80] for cell in cells]
+
+
+def _alignment(contents: Contents) -> dict[str, Markup]:
+    from evalkit import plot
+    from evalkit.plot.style import bare_axes, to_svg
+
+    assert contents.alignment is not None
+    return {
+        "findings": Markup(contents.alignment.html(with_text=contents.responses)),
+        "plot": to_svg(plot.alignment(contents.alignment, ax=bare_axes(4, 5))),
+    }

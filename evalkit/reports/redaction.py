@@ -1,0 +1,80 @@
+"""Results without the agent's words. What stays is listed, so anything new is left out by default."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from evalkit.measuring import MEASURED, as_measured
+from evalkit.methods import Check, Custom, ExactMatch, KeywordMatch, Method, Rubric, ToolUse
+from evalkit.results import Results
+from evalkit.run import Run
+from evalkit.suite import is_built_in
+
+_CASE_COLUMNS = (
+    *("id", "question", "conversation_id", "repeat", "critical", "latency", "expected_response", "keywords"),
+    *("forbidden_keywords", "expected_tools", "should_answer", "test_type", "threshold", "rubric"),
+    *("passing_grade", "validation_instructions", "comparison_operator"),
+)
+# Measurements in text that come from the test set. Numbers and truth values always stay.
+_MEASURED_TEXT = (*MEASURED, "keywords", "found", "forbidden_found", "missing", "operator")
+_OWN_WORDS = r"^The (?:case has no \w+|response is empty|check returned no value for this case)\.$"
+_LEFT_OUT = "(left out)"
+
+
+def without_responses(results: Results, keep: Sequence[str] = ()) -> Results:
+    """The same verdicts and scores, still free to re-tune. Of the user's own columns, only `keep` stay."""
+    cases = results.run.identified
+    kept = [pl.col(name) for name in cases.columns if name in (*_CASE_COLUMNS, *keep)]
+    if "messages" in cases:
+        role, content = (pl.element().struct.field(name) for name in ("role", "content"))
+        said = pl.when(role == "user").then(content).otherwise(pl.lit(_LEFT_OUT))
+        kept.append(pl.col("messages").list.eval(pl.struct(role=role, content=said)))
+    measured = {name: _measured(results, name).lazy() for name in results.methods}
+    run = Run(cases.select(kept).lazy(), measured, results.origin)
+    return Results(run, map(_method, results.methods.values()), results.kind)
+
+
+def _method(method: Method) -> Method:
+    if isinstance(method, Rubric | Custom):
+        blank = [replace(e, response=_LEFT_OUT, reasoning="", context="") for e in method.examples]
+        return replace(method, examples=blank)
+    return method if is_built_in(method) else Check(method.name)
+
+
+def _measured(results: Results, name: str) -> pl.DataFrame:
+    method, rows = results.methods[name], results.verdicts(name)
+    status, reason = pl.col("status"), pl.col("reason")
+    is_scored = status.is_in(["pass", "fail"])
+    # Where a scored row has no reason, its method words one from the measurements.
+    plain: pl.Expr = pl.lit(None, pl.String)
+    if not is_built_in(method) or results.origin.is_imported:
+        plain = pl.lit("")
+    elif isinstance(method, ExactMatch | KeywordMatch):
+        # These quote only the test set, but need the response to be worded.
+        plain = (
+            pl.when(pl.col("judge").is_null()).then(results.explained(name)["reason"]).otherwise(pl.lit(""))
+        )
+    rows = rows.with_columns(
+        reason=pl.when(reason.str.contains(_OWN_WORDS))
+        .then(reason)
+        .when(status == "error")
+        .then(reason.str.extract(r"^(The \w+ failed):").fill_null("There is no result") + ".")
+        .when(is_scored)
+        .then(plain)
+        .otherwise(pl.lit("The method could not be applied to this case."))
+    )
+    if not is_built_in(method):
+        decided = {
+            "unscored": pl.when(~is_scored).then(status),
+            "verdict": pl.when(is_scored).then(status == "pass"),
+        }
+        return as_measured(rows.select("score", "reason", **decided))
+    kept = [
+        pl.col(column)
+        for column, dtype in rows.schema.items()
+        if column in _MEASURED_TEXT or dtype.is_numeric() or dtype == pl.Boolean
+    ]
+    if isinstance(method, ToolUse) and "extra" in rows:
+        kept.append(pl.col("extra").list.eval(pl.element().str.head(0) + _LEFT_OUT))
+    return rows.select(kept)

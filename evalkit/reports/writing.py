@@ -1,0 +1,104 @@
+"""`report`: deciding what goes in, and in which format."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.pairing import as_results
+from evalkit.cases.columns import ALIASES, canonical_name, suggestion
+from evalkit.errors import SetupError
+from evalkit.files import PathLike, replacing
+from evalkit.reports.contents import Contents
+from evalkit.results import Results
+
+if TYPE_CHECKING:
+    from evalkit.analysis.alignment import Alignment
+
+_MOST_GROUPS = 12
+
+
+def report(
+    results: Results | PathLike,
+    path: PathLike,
+    *,
+    title: str | None = None,
+    by: str | Sequence[str] | None = None,
+    baseline: Results | PathLike | None = None,
+    alignment: "Alignment | None" = None,
+    responses: bool = True,
+    complete: bool = False,
+) -> Path:
+    """Write a report, and return its path.
+
+    A `.html` report is one file that works offline, with filters and threshold sliders. A `.ipynb` report
+    has its outputs filled in and carries its data, so its cells run again on another machine.
+
+    Args:
+        results: The results, or the folder that they were saved in.
+        path: The file to write, ending in `.html` or `.ipynb`.
+        title: The heading.
+        by: Columns to split the pass rates by. By default, up to two of your own that have few values.
+        baseline: An earlier run, to add a section on what changed since.
+        alignment: What `align` returned, to add a section on how well the judge agrees with people.
+        responses: False leaves out all that the agent said, and all that may quote it: context, tool
+            calls, errors, judges' reasons, and your own columns other than `by`.
+        complete: True keeps every case and all its text. By default a report stays near 1 MB for each
+            300 cases, lists at most 1,000, and says what it left out.
+    """
+    suffix = check_format(path)
+    results = as_results(results, "results").as_polars()
+    if alignment is not None and not hasattr(alignment, "metrics"):
+        raise SetupError(f"alignment must come from align(); received a {type(alignment).__name__}.")
+    contents = Contents(
+        title="Evaluation report" if title is None else str(title),
+        results=results,
+        by=(_telling_columns(results) if responses else []) if by is None else _checked(results, by),
+        comparison=None if baseline is None else Comparison(as_results(baseline, "baseline"), results),
+        alignment=alignment,
+        complete=complete,
+    )
+    if suffix == ".ipynb":
+        from evalkit.reports.notebook import as_notebook as written
+    else:
+        from evalkit.reports.page import as_page as written
+    text = written(contents if responses else contents.without_responses())
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode(errors="replace"))
+    return Path(path).expanduser().resolve()
+
+
+def check_format(path: PathLike) -> str:
+    """The suffix of `path`, if a report can be written there."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".html", ".htm", ".ipynb"):
+        raise SetupError(f"A report's path must end in .html or .ipynb; received {str(path)!r}.")
+    return suffix
+
+
+def _checked(results: Results, by: str | Sequence[str]) -> list[str]:
+    cases, names = results.run.identified, []
+    for given in [by] if isinstance(by, str) else by:
+        name = given if given in cases else canonical_name(str(given))
+        if name is None or name not in cases or cases.schema[name].is_nested():
+            plain = [column for column, dtype in cases.schema.items() if not dtype.is_nested()]
+            raise SetupError(
+                f"by names {given!r}, which is no column of single values. {suggestion(str(given), plain)}"
+            )
+        names.append(name)
+    return list(dict.fromkeys(names))
+
+
+def _telling_columns(results: Results) -> list[str]:
+    """The user's own text columns that sort most cases into a few groups."""
+    cases = results.run.identified
+    return [
+        column.name
+        for column in cases
+        if column.name not in ALIASES
+        and column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        and column.null_count() < cases.height / 2
+        and 2 <= column.n_unique() <= min(_MOST_GROUPS, cases.height / 3)
+    ][:2]
