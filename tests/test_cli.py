@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from scripted_server import error
 
 import evalkit as ek
 from evalkit.cli import main
@@ -96,9 +97,9 @@ def test_exit_codes_tell_a_failed_gate_from_a_broken_run(options, code):
 )
 def test_bad_set_up_is_one_message_before_any_call(options, message, capsys):
     assert run(f"--agent my_agent.py:good {options}") == 2
-    error = capsys.readouterr().err
-    assert message in error
-    assert "Traceback" not in error
+    said = capsys.readouterr().err
+    assert message in said
+    assert "Traceback" not in said
     assert not Path("called").exists()
 
 
@@ -117,6 +118,13 @@ def test_a_baseline_gates_and_outputs_are_written_even_so(capsys):
     page = Path("report.html").read_text(encoding="utf-8")
     assert "<title>Nightly" in page
     assert "zebra" not in page
+
+
+def test_a_baseline_of_other_cases_is_refused_before_any_call(datasets, capsys):
+    ek.evaluate(datasets / "hr_assistant.csv", "suite.toml").save("other")
+    assert run("--agent my_agent.py:good --baseline other") == 2
+    assert "no case in common" in capsys.readouterr().err
+    assert not Path("called").exists()
 
 
 def test_junit_has_a_test_per_case_and_survives_any_text():
@@ -141,15 +149,13 @@ def test_the_key_comes_from_the_environment_and_goes_nowhere_else(scripted_serve
         evalkit(f"run cases.csv --suite judged.toml {models} --save run --report r.html --junit j.xml") == 0
     )
     assert ek.Results.load("run").cases["response"].tolist() == ["Yes."] * 10
-    assert judge.requests[0].headers["Authorization"] == "Bearer sk-not-for-files"
+    assert judge.requests[0].headers["authorization"] == "Bearer sk-not-for-files"
     files = b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())
     assert b"sk-not" not in files + str(capsys.readouterr()).encode()
 
 
 def test_answers_outlive_a_judge_that_stops(scripted_server, capsys):
-    from scripted_server import Reply
-
-    judge = scripted_server(lambda request: Reply(status=401))
+    judge = scripted_server(lambda request: error(401))
     line = (
         f"run cases.csv --suite judged.toml --agent my_agent.py:good --judge-model m --judge-url {judge.url}"
     )
@@ -159,7 +165,7 @@ def test_answers_outlive_a_judge_that_stops(scripted_server, capsys):
 
 
 def test_ctrl_c_is_clean():
-    command = "run cases.csv --suite suite.toml --agent my_agent.py:hangs".split()
+    command = ["run", "cases.csv", "--suite", "suite.toml", "--agent", "my_agent.py:hangs"]
     process = subprocess.Popen(
         [sys.executable, "-m", "evalkit", *command],
         stderr=subprocess.PIPE,
@@ -171,11 +177,11 @@ def test_ctrl_c_is_clean():
         while process.poll() is None and not Path("called").exists():
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-        error = process.communicate(timeout=60)[1]
+        said = process.communicate(timeout=60)[1]
     finally:
         process.kill()
     assert process.returncode == 130
-    assert "Traceback" not in error
+    assert "Traceback" not in said
 
 
 def test_a_copilot_studio_export_is_a_run(datasets):

@@ -16,14 +16,17 @@ import polars as pl
 from evalkit.analysis.comparison import Comparison
 from evalkit.cache import cache_folder
 from evalkit.cases.columns import suggestion
+from evalkit.cases.identity import with_ids
+from evalkit.cases.prepare import prepare_cases
 from evalkit.cases.reading import load_cases
 from evalkit.cli.junit import write_junit
 from evalkit.errors import EvalkitError, RunStopped, SetupError
 from evalkit.evaluation import dry_run, evaluate
 from evalkit.judges.base import Judge
 from evalkit.recorded import read_results
-from evalkit.reports import check_format
-from evalkit.reports import report as write_report
+from evalkit.reports.contents import not_scored
+from evalkit.reports.writing import check_format
+from evalkit.reports.writing import report as write_report
 from evalkit.results import Results
 from evalkit.storage import RunWriter
 from evalkit.suite import Suite
@@ -39,11 +42,10 @@ def run(options: Namespace) -> list[str]:
     suite = Suite.load(options.suite) if options.suite else None
     baseline = _opened(options.baseline) if options.baseline else None
     judge, agent = _judge(options), _agent(options)
-    rates = dict(options.min_pass_rate)
-    if agent or baseline or rates.keys() - {""}:
+    if agent or baseline or options.min_pass_rate:
         unanswered = {"response": pl.lit("?"), "tools_used": pl.lit("[]")} if agent else {}
-        methods = dry_run(cases.with_columns(**unanswered), suite, judge=judge).table["method"].to_list()
-        _check_gates(methods, rates, baseline)
+        plan = dry_run(cases.with_columns(**unanswered), suite, judge=judge)
+        _check_gates(plan.table["method"].to_list(), cases, baseline, options)
 
     with _answered(cases, agent, options) as answers:
         results = evaluate(answers, suite, judge=judge)
@@ -51,22 +53,26 @@ def run(options: Namespace) -> list[str]:
         if options.save:
             results.save(options.save)
             print(f"\nSaved: {Path(options.save).resolve()}")
+        gates = _gates(results, baseline, options)
+        if options.junit:
+            write_junit(results, gates, options.junit, responses=not options.no_responses)
+        _write_report(results, baseline, options)
+    if results.summary()["pass_rate"].count() == 0:
+        raise RunStopped(" ".join(["No case was scored.", *(why for _, _, why in not_scored(results)[:1])]))
+    return [problem for problem in gates.values() if problem]
 
-    gates: dict[str, str | None] = {}
-    if rates:
+
+def _gates(results: Results, baseline: Results | None, options: Namespace) -> dict[str, str | None]:
+    """Each gate that was asked for, with its problem if it has one."""
+    gates = {}
+    if rates := dict(options.min_pass_rate):
         every = dict.fromkeys(results.methods, rates.pop("")) if "" in rates else {}
         gates["minimum pass rate"] = _problem(partial(results.assert_passing, every | rates))
     if baseline:
         comparison = Comparison(baseline, results)
         print(f"\n{comparison}")
         gates["baseline"] = _problem(partial(comparison.assert_no_worse, options.max_broken))
-    if options.junit:
-        write_junit(results, gates, options.junit, responses=not options.no_responses)
-    _write_report(results, baseline, options)
-    if results.as_polars().summary()["pass_rate"].count() == 0:
-        first = results.explained(next(iter(results.methods)), [0] if results.run.size else [])["reason"]
-        raise RunStopped(f"No case was scored. {first.first() or 'The test set is empty.'}")
-    return [problem for problem in gates.values() if problem]
+    return gates
 
 
 def report(options: Namespace) -> None:
@@ -98,14 +104,20 @@ def _check_options(options: Namespace) -> None:
             raise SetupError("--save would replace the baseline, even with a worse run. Save elsewhere.")
 
 
-def _check_gates(methods: list[str], rates: dict[str, float], baseline: Results | None) -> None:
-    if unknown := [name for name in rates if name and name not in methods]:
+def _check_gates(
+    methods: list[str], cases: pl.DataFrame, baseline: Results | None, options: Namespace
+) -> None:
+    if unknown := [name for name, _ in options.min_pass_rate if name and name not in methods]:
         raise SetupError(f"--min-pass-rate names {unknown[0]!r}. {suggestion(unknown[0], methods)}")
-    if baseline and not baseline.methods.keys() & methods:
+    if baseline is None:
+        return
+    if not baseline.methods.keys() & methods:
         raise SetupError(
             f"The baseline has {', '.join(baseline.methods)}, and this run {', '.join(methods)}. "
             "Use the suite that the baseline was made with."
         )
+    if set(baseline.run.identified["id"]).isdisjoint(with_ids(prepare_cases(cases))["id"]):
+        raise SetupError(f"{options.cases} and the baseline have no case in common. Give them the same ids.")
 
 
 def _opened(path: str) -> Results:

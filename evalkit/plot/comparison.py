@@ -27,10 +27,10 @@ def changes(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     if not isinstance(comparison, Comparison):
         raise SetupError(f"comparison must come from compare(); received a {type(comparison).__name__}.")
     rows = comparison.rows
+    if not any(row["compared"] for row in rows):
+        return say(ax, "Change in pass rate", comparison.statement)
     with drawing(ax, 1.35 + 0.32 * max(len(rows), 2)) as ax:
         heading(ax, "Change in pass rate", "With 95% intervals; grey is within noise")
-        if not any(row["compared"] for row in rows):
-            return say(ax, comparison.statement)
         style.name_rows(ax, comparison.methods)
         for y, row in enumerate(rows):
             if not row["compared"]:
@@ -67,13 +67,13 @@ def trend(table: Any, method: str | None = None, *, ax: Axes | None = None) -> A
     names = names if method is None else [method]
     rows = rows.filter(pl.col("method").is_in(names), pl.col("pass_rate").is_not_null())
     rows = rows.with_columns(x=pl.col("run").replace_strict(runs, range(len(runs))))
+    if rows.is_empty():
+        return say(ax, "Pass rate by run", "Nothing was scored, so there is no pass rate.")
 
     with drawing(ax, 3.4) as ax:
         remarks = ["With 95% intervals"] if len(names) == 1 else []
         remarks += ["Dotted where the judge, the rubric or the cases changed"] if rows["note"].count() else []
         heading(ax, "Pass rate by run", ". ".join(remarks))
-        if rows.is_empty():
-            return say(ax, "Nothing was scored, so there is no pass rate.")
         ends = []
         for n, ((name,), line) in enumerate(rows.group_by("method", maintain_order=True)):
             colour = _LINE_COLOURS[n % len(_LINE_COLOURS)]

@@ -2,6 +2,6 @@
 
 from evalkit.reports.carrying import unpack
 from evalkit.reports.listing import failed_cases
-from evalkit.reports.writing import check_format, report
+from evalkit.reports.writing import report
 
-__all__ = ["check_format", "failed_cases", "report", "unpack"]
+__all__ = ["failed_cases", "report", "unpack"]

@@ -58,8 +58,9 @@ def listing(contents: Contents) -> Listing:
         )
     if brief:
         left_out.append(
-            f"To keep the file small, the list has {counted(brief, 'case')} in brief: without context, tools, "
-            f"earlier turns or answers, or the reasons for passing, and with texts cut after {cut:,} characters."
+            f"To keep the file small, the list has {counted(brief, 'case')} in brief: without context, "
+            "tools, earlier turns or answers, or the reasons for passing, and with texts cut after "
+            f"{cut:,} characters."
         )
     trouble = [sum(verdict["status"] == "fail" for verdict in case.verdicts) for case in cases]
     order = sorted(range(len(cases)), key=lambda n: (-trouble[n], rows[n]))

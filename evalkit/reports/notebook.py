@@ -111,10 +111,11 @@ def _alignment(contents: Contents) -> Any:
 def _origin(results: Results) -> str:
     origin = results.origin
     judge = f" The judge was {_plain(origin.judge)}." if origin.judge else ""
+    made = "Read from an export" if origin.is_imported else "Scored"
     return (
-        f"{'Read from an export' if origin.is_imported else 'Scored'} on {origin.created:%Y-%m-%d at %H:%M %Z}, "
-        f"and reported by evalkit {version('agent-evalkit')}.{judge} A pass rate counts the cases that passed "
-        "or failed. Its interval is Wilson's, and does not allow for a judge's own mistakes."
+        f"{made} on {origin.created:%Y-%m-%d at %H:%M %Z}, and reported by evalkit "
+        f"{version('agent-evalkit')}.{judge} A pass rate counts the cases that passed or failed. Its "
+        "interval is Wilson's, and does not allow for a judge's own mistakes."
     )
 
 
