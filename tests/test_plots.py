@@ -9,6 +9,8 @@ from matplotlib.text import Text
 from sample_results import HOSTILE, hostile_results, hr_results, scored
 
 import evalkit as ek
+from evalkit.analysis.breakdowns import score_bins
+from evalkit.analysis.people import human_verdicts
 from evalkit.plot.style import INK, bare_axes, to_png, to_svg
 
 BY_METHOD = [ek.plot.scores, ek.plot.labels, ek.plot.pass_rates, ek.plot.threshold_curve]
@@ -52,7 +54,10 @@ def test_scores_show_the_threshold_in_force(results):
 def test_scores_show_people_s_verdicts(results, datasets):
     labels = datasets / "hr_assistant_labels.csv"
     ax = ek.plot.scores(results, "compare_meaning", labels=labels, ax=bare_axes())
-    assert "people's verdicts on 118 cases" in words(ax)
+    below = [path.vertices[:, 1].min() < 0 for shapes in ax.collections for path in shapes.get_paths()]
+    assert "Labels" in words(ax) and any(below) and not all(below)
+    bars = score_bins(results, "compare_meaning", human_verdicts(results, "compare_meaning", labels))
+    assert bars["people_passed"].sum() == labels.read_text().count(",true,")
 
 
 def test_bars_are_the_label_counts(results):

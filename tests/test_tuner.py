@@ -90,7 +90,7 @@ def test_labels_add_agreement_and_a_suggestion(results):
     people = results.wide().select("id", value=pl.col("compare_meaning_score") >= 70).drop_nulls()
     tuner, fit = ek.widgets.Tuner(results, people), ek.tune(results, "compare_meaning", people)
     assert f"Agreement with 118 labels {per_cent(fit.current_accuracy)}" in text_of(tuner)
-    assert "people's verdicts on 118 cases" in text_of(plot_of(tuner))
+    assert "Labels" in text_of(plot_of(tuner))
     control(tuner, f"Use {fit.threshold:g}").click()
     assert tuner.results.method("compare_meaning").threshold == fit.threshold
     assert "100% 0 wrongly passed, 0 wrongly failed" in text_of(tuner)

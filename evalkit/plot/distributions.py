@@ -36,7 +36,7 @@ def scores(results: Results, method: str, *, labels: Any = None, ax: Axes | None
         heading(ax, method, outcome(row) + (f"; {unplaced:,} with no score" if unplaced else ""))
         draw_scores(ax, results, method, bars)
         ax.set_xlabel(score_name(results, method))
-        ax.set_ylabel("Cases")
+        ax.set_ylabel("Cases", y=0.5 if people is None else 0.68)
     return ax
 
 
@@ -48,15 +48,13 @@ def draw_scores(ax: Axes, results: Results, method: str, bars: pl.DataFrame) -> 
     top = int((bars["passed"] + bars["failed"]).to_numpy().max())
     _stack(ax, bars, "failed", "passed", 1)
     ax.set(xlim=(start, end), ylim=(0, top * 1.2))
-    theirs = (bars["people_passed"] + bars["people_failed"]).to_numpy()
-    if most := int(theirs.max()):
+    ticks = {n: f"{n:,.0f}" for n in MaxNLocator(3, integer=True).tick_values(0, top) if 0 <= n <= top * 1.05}
+    if most := int((bars["people_passed"] + bars["people_failed"]).to_numpy().max()):
         # People label few of many cases, so their bars get a scale of their own.
-        _stack(ax, bars, "people_failed", "people_passed", -0.55 * top / most, base=-0.025 * top)
-        ax.set_ylim(-0.76 * top, top * 1.2)
-        labelled = counted(int(theirs.sum()), "case")
-        write(ax, (start, -0.67 * top), f"Below the axis: people's verdicts on {labelled}", (5, 0))
-    ticks = [n for n in MaxNLocator(3, integer=True).tick_values(0, top) if 0 <= n <= top * 1.05]
-    ax.set_yticks(ticks, [f"{n:,.0f}" for n in ticks])
+        _stack(ax, bars, "people_failed", "people_passed", -0.6 * top / most, base=-0.025 * top)
+        ax.set_ylim(-0.68 * top, top * 1.2)
+        write(ax, (start, -0.32 * top), "Labels", (-5, 0), ha="right")
+    ax.set_yticks(list(ticks), list(ticks.values()))
     if results.method(method).scale:
         ax.set_xticks(np.linspace(low, high, 5 if step == 1 else 6))
     style.guides(ax, "y")

@@ -16,7 +16,7 @@ from evalkit.methods import ExactMatch, GeneralQuality, KeywordMatch
 from evalkit.methods.general_quality import CRITERIA
 from evalkit.results import Results
 from evalkit.views.marking import Span, difference_spans, keyword_spans, marked
-from evalkit.views.rendering import render, score_text
+from evalkit.views.rendering import render
 
 _NAMED_FIELDS = ("conversation_id", "repeat", "latency", "should_answer", "threshold", "passing_grade")
 
@@ -78,7 +78,7 @@ def case_card(
     fields = case.fields
     own = [name for name in fields if name not in ALIASES and name != "history"] if responses else []
     tags = {
-        name: score_text(value) if isinstance(value, float) else cell_text(value)
+        name: f"{value:.3g}" if name == "latency" else cell_text(value)
         for name in (*own, *_NAMED_FIELDS)
         if (value := fields.get(name)) not in (None, "") and (name, value) != ("should_answer", True)
     }

@@ -19,7 +19,7 @@ from evalkit.views import render
 from evalkit.widgets.controls import Controls
 from evalkit.widgets.shell import button, column, note, row
 
-_MOST_FLIPS = 30
+_MOST_FLIPS = 50
 _PLOT_WIDTH = 6.8
 # The style sheet lines the slider up with the score axis that these margins give.
 _PLOT_MARGINS = {"left": 0.08, "right": 0.99, "bottom": 0.1, "top": 0.89}
@@ -170,7 +170,8 @@ class Panel:
             with drawing(bare_axes(2.4 if self.people is None else 3, _PLOT_WIDTH, _PLOT_MARGINS)) as ax:
                 draw_scores(ax, results, self.name, bars)
                 title = f"Cases by {score_name(results, self.name).lower()}"
+                title += "" if self.people is None else ", with the labelled verdicts below"
                 ax.set_title(title, x=0, y=1, ha="left", color=MUTED, fontsize=9, pad=8)
                 if self._fit:
-                    ax.axvline(self._fit.threshold, color=MUTED, linewidth=1, linestyle=(0, (3, 3)), zorder=3)
+                    ax.axvline(self._fit.threshold, 0, 0.9, color=MUTED, linewidth=1, dashes=(3, 3))
         self._plot.value, self._is_drawn = to_svg(ax), True
