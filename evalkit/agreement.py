@@ -22,7 +22,7 @@ class Scale:
 
     def codes(self, given: ArrayLike) -> Codes:
         """Each value's position on the scale."""
-        return (np.asarray(given, object)[:, None] == np.array(self.values, object)).argmax(1)
+        return np.asarray((np.asarray(given, object)[:, None] == np.array(self.values, object)).argmax(1))
 
     def matrix(self, first: ArrayLike, second: ArrayLike) -> Floats:
         """How often each pair of values was given, a row for each value of `first`."""
@@ -39,7 +39,8 @@ class Scale:
         """The one value that aligns best with `truth` when it is given to every case, and its alignment."""
         codes = self.codes(truth)
         aligned = self._closeness @ np.bincount(codes, minlength=len(self.values))
-        return self.values[aligned.argmax()], float(aligned.max() / len(codes)) if len(codes) else np.nan
+        best = int(aligned.argmax())
+        return self.values[best], float(aligned[best] / len(codes)) if len(codes) else np.nan
 
     def kappa_interval(
         self, first: ArrayLike, second: ArrayLike, clusters: ArrayLike | None = None
@@ -58,8 +59,8 @@ class Scale:
     ) -> dict[str, tuple[float, float]]:
         """The same for how much higher each of `figures` is `after` than `before`, on the same cases."""
         counts = [self._counts(grades, truth, clusters) for grades in (before, after)]
-        # The extra case works against both graders at once, so half of one is enough.
-        (old, new), at_random, alike = self._draws(counts, extra=0.5)
+        # The extra case works against both graders at once, so less than a whole one is enough.
+        (old, new), at_random, alike = self._draws(counts, extra=0.75)
         old_low, old_high, new_low, new_high = (
             self._figures(drawn + extra) for drawn in (old, new) for extra in (at_random, alike)
         )

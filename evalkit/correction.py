@@ -26,7 +26,8 @@ def corrected_summaries(
     """Each method's `CORRECTED_FIGURES`. `beside` has the columns `by` and, for related rows, `cluster`."""
     given = load_labels(labels)
     meant = {method.name for method in _labelled(methods, given)}
-    tables, most, notes = [], 0, []
+    tables, most = [], 0
+    notes: list[str] = []
     for method in methods:
         rows = (
             run.measured[method.name].select(status(method), "score", "judge").with_columns(beside).collect()
@@ -47,7 +48,8 @@ def corrected_summaries(
 
 def _labelled(methods: Collection[Method], labels: pl.DataFrame) -> list[Method]:
     """The methods that the labels speak of. One that names no method is for any that can read its value."""
-    meant, problems = [], []
+    meant = []
+    problems: list[SetupError] = []
     for method in methods:
         try:
             as_verdicts(method, labels_for(method, labels)["value"])
@@ -69,6 +71,7 @@ def _sample(
     is_random = (pl.col("sampling").str.to_lowercase() == "random").fill_null(True)
     sample = matched.table.filter(is_random).group_by("row").agg(pl.mean("value"))
     sample = sample.filter(rows["status"].gather(sample["row"]).is_in(["pass", "fail"]))
+    _check_random(method.name, rows["status"], sample["row"])
     if isinstance(method, Rubric | Custom):
         # An LLM errs less on what its prompt was made from. The local judge leaves each example out itself.
         shown = {*map(fingerprint, method.examples), *getattr(method, "refined_on", ())}
@@ -76,6 +79,18 @@ def _sample(
         is_new = pl.Series([fingerprint(answer) not in shown for answer in answers], dtype=pl.Boolean)
         sample = sample.filter(is_new | rows["judge"].gather(sample["row"]).eq_missing("local"))
     return sample, matched.notes
+
+
+def _check_random(name: str, statuses: pl.Series, sampled: pl.Series) -> None:
+    """People like to label only the failures, which says nothing of the passes."""
+    found = statuses.gather(sampled).unique()
+    if len(found) == 1:
+        share = (statuses == found[0]).sum() / statuses.is_in(["pass", "fail"]).sum()
+        if share ** len(sampled) < 1e-4:
+            raise SetupError(
+                f"All {len(sampled):,} labelled cases {found[0]} {name}, against {share:.0%} of all cases, "
+                "so they are no random sample. Label cases that are drawn from the whole set."
+            )
 
 
 def _corrected(rows: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:

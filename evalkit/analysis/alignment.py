@@ -238,7 +238,7 @@ class Alignment:
 
         rows = [
             (
-                escape(r["id"]),
+                f'<span style="white-space:nowrap">{escape(shortened(r["id"], 20))}</span>',
                 cell(r["question"], r["response"]),
                 cell(r["ai"], r["reason"]),
                 cell(r["human"], r["note"]),

@@ -78,7 +78,7 @@ def _rows(alignments: Iterable[Alignment]) -> pl.DataFrame:
 def _read(path: PathLike) -> pl.DataFrame:
     table = read_table(path, is_known=lambda header: header in _SCHEMA)
     if "history_format" in table:
-        check_format(as_number(table["history_format"]).max() or FORMAT, FORMAT, path)
+        check_format(as_number(table["history_format"]).cast(int).max() or FORMAT, FORMAT, path)
     if missing := [name for name in _SCHEMA if name not in table]:
         raise SetupError(
             f"{path} is not a history of alignments: it has no column {missing[0]!r}. Name another file."

@@ -143,8 +143,8 @@ def _parts(rubric: Criteria) -> dict[str, str]:
     given = sorted(
         pl.Series([str(example.grade) for example in rubric.examples], dtype=pl.String).value_counts().rows()
     )
-    spread = ", ".join(f"{count} given {grade}" for grade, count in given)
-    return parts | {"Examples": f"{len(rubric.examples)}: {spread}" if given else "none"}
+    spread = ", ".join(f"{count} judged {grade}" for grade, count in given)
+    return parts | {"Examples": f"{len(rubric.examples)} ({spread})" if given else "none"}
 
 
 def _marked(old: str, new: str) -> tuple[str, str]:

@@ -73,9 +73,9 @@ def readiness(figures: Mapping[str, Any], noun: str) -> tuple[bool, int | None, 
         fix = f"The raters disagree with each other too: settle what the {noun}s mean first."
     if abs(figures["bias"]) >= _LARGEST_BIAS:
         side = "more lenient" if figures["bias"] > 0 else "stricter"
-        fix = f"The judge is {abs(figures['bias']):.1f} grades {side} than people on average. {fix}"
+        found = f"the judge is {abs(figures['bias']):.1f} grades {side} than people on average, and {found}"
     if figures["alignment"] <= figures["baseline_alignment"]:
-        return False, 0, f"Not ready: the judge aligns no better than a constant grader, and {found}. {fix}"
+        return False, 0, f"Not ready, and aligned no better than a constant grader: {found}. {fix}"
     if high < READY_KAPPA or abs(figures["bias"]) >= _LARGEST_BIAS:
         return False, 0, f"Not ready: {found}. {fix}"
     if low >= READY_KAPPA:

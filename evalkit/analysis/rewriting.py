@@ -11,13 +11,14 @@ import polars as pl
 
 from evalkit.agreement import GRADES
 from evalkit.analysis.display import shortened
+from evalkit.errors import RunStopped
 from evalkit.judges.llm.prompts import as_data
 from evalkit.judges.tasks import Example
 from evalkit.methods import Rubric
 
 _EXAMPLES = 6
-# Characters of feedback in one request, which leaves room for the reply in a window of 8,000 tokens.
-_FEEDBACK = 16_000
+# Characters of feedback in one request. Local servers often have a window of only 4,096 tokens.
+_ROOM, _LITTLE_ROOM = 30_000, 7_000
 
 _REWRITE = """\
 You improve a rubric so that an AI judge who reads it grades as the people did. The people are right.
@@ -42,30 +43,39 @@ def rewritten(
     rubric: Rubric, examples: Sequence[Example], judged: pl.DataFrame, ask: Callable[..., dict[str, Any]]
 ) -> tuple[Rubric, str]:
     """The rubric with new texts, and the model's account. `judged` has each example's `ai` and `reason`."""
-    feedback, room = [], _FEEDBACK
-    for example, (grade, reason) in zip(examples, judged.select("ai", "reason").rows(), strict=True):
-        texts = {
-            "question": shortened(example.question, 300),
-            "context": shortened(example.context, 400),
-            "expected_response": shortened(example.expected_response, 300),
-            "response": shortened(example.response, 800),
-            "judge_reasoning": shortened(reason or "", 400),
-            "people_reasoning": shortened(example.reasoning, 600),
-            "marked_as": {True: "good example", False: "bad example", None: ""}[example.good],
-        }
-        case = {
-            **{name: text for name, text in texts.items() if text},
-            "judge_grade": grade,
-            "people_grade": example.grade,
-        }
-        if (room := room - len(as_data(case))) < 0:
-            break
-        feedback.append(case)
+    cases = [
+        _feedback(e, *row) for e, row in zip(examples, judged.select("ai", "reason").rows(), strict=True)
+    ]
+    ends = np.cumsum([len(as_data(case)) for case in cases])
     current = {"name": rubric.name, "description": rubric.description, "grades": rubric.grades}
-    reply = ask(_REWRITE, {"rubric": current, "cases": feedback}, _SCHEMA)
+
+    def within(room: int) -> dict[str, Any]:
+        return ask(_REWRITE, {"rubric": current, "cases": cases[: (ends <= room).sum()]}, _SCHEMA)
+
+    try:
+        reply = within(_ROOM)
+    except RunStopped:
+        if ends[-1] <= _LITTLE_ROOM:
+            raise
+        reply = within(_LITTLE_ROOM)
     grades = {grade: reply[f"grade_{grade}"].strip() or text for grade, text in rubric.grades.items()}
     description = reply["description"].strip() or rubric.description
     return replace(rubric, description=description, grades=grades), reply["changes"].strip()
+
+
+def _feedback(example: Example, grade: int, reason: str | None) -> dict[str, object]:
+    case = {
+        "question": shortened(example.question, 300),
+        "context": shortened(example.context, 600),
+        "expected_response": shortened(example.expected_response, 300),
+        "response": shortened(example.response, 1000),
+        "judge_grade": grade,
+        "judge_reasoning": shortened(reason or "", 400),
+        "people_grade": example.grade,
+        "people_reasoning": shortened(example.reasoning, 600),
+        "marked_as": {True: "good example", False: "bad example", None: ""}[example.good],
+    }
+    return {name: value for name, value in case.items() if value}
 
 
 def chosen_examples(candidates: Sequence[Example]) -> list[Example]:

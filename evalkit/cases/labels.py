@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -49,12 +50,10 @@ def read_labels(labels: Any, *, sheet: str | int | None = None) -> Any:
     Every function that takes labels also takes the path itself.
     """
     given = load_labels(labels, sheet=sheet).drop_nulls("value")
-    for read in (as_grade, as_boolean):
-        try:
-            given = given.with_columns(read(given["value"]))
-            break
-        except SetupError:
-            continue
+    # Yes and No stay text, since a custom test may have such labels and let either pass.
+    is_boolean = given["value"].str.contains("(?i)^(?:true|false)$").all()
+    with suppress(SetupError):
+        given = given.with_columns((as_boolean if is_boolean else as_grade)(given["value"]))
     unused = [name for name in COLUMNS[2:] if not given[name].count()]
     return from_polars(given.drop(unused), kind_of(labels))
 

@@ -85,7 +85,7 @@ class Grader(Shell):
         self._heading, self._card, self._verdict, self._message = (ui.HTML() for _ in range(4))
         # Sent on leaving the box: keystrokes are sent late, and could land after the click that moves on.
         self._reasoning = ui.Textarea(
-            placeholder="Your reasoning (optional)", rows=3, continuous_update=False
+            placeholder="Your reasoning, if any. Then click a grade.", rows=3, continuous_update=False
         )
         self._mark = ui.ToggleButtons(options=list(_MARKS), description="Use as an example")
         self._back = button("Back", partial(self._step, -1))
@@ -100,13 +100,13 @@ class Grader(Shell):
         scale = [
             row(self._buttons[v], ui.HTML(text).add_class("ek-grow")) for v, (_, text) in choices.items()
         ]
-        answer = column(self._card, self._verdict)
-        panel = column(ui.HTML(note(instructions)), self._reasoning, self._mark, *scale)
+        answer = column(self._card, self._verdict, self._reasoning, self._mark, self._message)
+        panel = column(ui.HTML(note(instructions)), *scale)
         answer.layout.flex, panel.layout.flex = "3 1 24em", "2 1 20em"
         body = row(answer, panel)
         body.layout.align_items = "flex-start"
         top = row(self._heading.add_class("ek-grow"), self._back, self._next)
-        super().__init__([top, body, self._message])
+        super().__init__([top, body])
         show(self._mark, isinstance(rubric, Rubric | Custom))
         on_change([self._reasoning, self._mark], self._annotate)
         self._open(self._next_ungraded(0))
@@ -117,8 +117,7 @@ class Grader(Shell):
         return read_labels(self._file.read()).to_pandas()
 
     def __repr__(self) -> str:
-        done = sum(self._value(at) is not None for at in range(len(self._queue)))
-        return f"Grader for {self._file.method}: {done:,} of {len(self._queue):,} graded, in {self._file.path.name}"
+        return f"Grader for {self._file.method}: {self._done:,} of {len(self._queue):,} graded"
 
     def _take(self, table: Any) -> None:
         if isinstance(self._method, Rubric | Custom):
@@ -127,6 +126,7 @@ class Grader(Shell):
                 on_scale(self._method, for_method(table, self._file.method)["value"]).cast(str)
             )
         self._own = self._file.own(table)
+        self._done = sum(self._value(at) is not None for at in range(len(self._queue)))
 
     def _label(self, at: int) -> Label | None:
         case, response = self._keys[at]
@@ -151,7 +151,6 @@ class Grader(Shell):
         self._card.value = case_card(cases_at(self._cases, [self._queue[at]])[0])
         said = self._judge_said(at) if label.get("value") or not self._is_blind else ""
         self._verdict.value = note(said) if said else ""
-        done = sum(self._value(n) is not None for n in range(len(self._queue)))
         self._heading.value = Markup(
             '<b>{}</b> <span class="ek-quiet">· case {:,} of {:,}, in {} order · {} graded{}</span>'
         ).format(
@@ -159,7 +158,7 @@ class Grader(Shell):
             at + 1,
             len(self._queue),
             self._order,
-            "all" if done == len(self._queue) else f"{done:,}",
+            "all" if self._done == len(self._queue) else f"{self._done:,}",
             f" by {self._file.rater}" if self._file.rater else "",
         )
 

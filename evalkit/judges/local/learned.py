@@ -50,6 +50,7 @@ class _Learner:
     # One model per fold, fitted without it, and last the one that is fitted on everything.
     models: list[Regression]
     fold_of: dict[str, int]
+    boldness: float
 
     def judge(
         self, answers: Sequence[Example], measured: Traits | None = None
@@ -60,27 +61,26 @@ class _Learner:
         for fold in np.unique(chosen):
             model, some = self.models[fold], measured[chosen == fold]
             names, scores, effects = model.effects(some)
-            for n, (row, estimate) in enumerate(
-                zip(np.flatnonzero(chosen == fold), model.predict(some), strict=True)
-            ):
-                value, opening, pulls = self._decided(estimate, effects[n])
+            rows = np.flatnonzero(chosen == fold).tolist()
+            for n, (row, estimate) in enumerate(zip(rows, model.predict(some, self.boldness), strict=True)):
+                value, reason, pulls = self._decided(estimate, effects[n])
                 strongest = [at for at in np.argsort(-pulls)[:3] if pulls[at] > 0.04]
-                causes = ", ".join(
-                    f"{'more' if scores[n, at] > 0 else 'less'} {names[at]}" for at in strongest
-                )
-                lacks = [REFERENCES[field] for field in self.references if not getattr(answers[row], field)]
-                reason = opening + (f". Beside the examples it has {causes}." if causes else ".")
-                verdicts[row] = value, reason + (f" Judged without {' or '.join(lacks)}." if lacks else "")
+                if causes := [f"{'more' if scores[n, at] > 0 else 'less'} {names[at]}" for at in strongest]:
+                    reason += f" It has {', '.join(causes)} than most."
+                if lacks := [REFERENCES[name] for name in self.references if not getattr(answers[row], name)]:
+                    reason += f" Judged without {' or '.join(lacks)}."
+                verdicts[row] = value, reason
         return [verdicts[row] for row in range(len(answers))]
 
     def _decided(self, estimate: Floats, effects: Floats) -> tuple[int | str, str, Floats]:
         """The verdict, the start of its reason, and how hard each measure pulled that way."""
         if not self.scale.is_ordered:
-            label = self.scale.values[estimate.argmax()]
-            return label, f"Most like the examples labelled {label}", effects[:, estimate.argmax()]
+            best = int(estimate.argmax())
+            label = self.scale.values[best]
+            return label, f"Most like the examples labelled {label}.", effects[:, best]
         grade = estimate[0].clip(self.scale.values[0], self.scale.values[-1])
         pulls = effects[:, 0] * np.sign(effects.sum())
-        return round(grade), f"Estimated at {grade:.1f} from {self.size:,} graded examples", pulls
+        return round(grade), f"Estimated at {grade:.1f} from {self.size:,} graded examples.", pulls
 
 
 def _learnt(task: GradeTask | LabelTask, instruments: Instruments) -> _Learner:
@@ -95,25 +95,18 @@ def _learnt(task: GradeTask | LabelTask, instruments: Instruments) -> _Learner:
             f"{FEWEST_EXAMPLES} examples (30-50 are usual) with different {noun}s, and has {has}. Give "
             f"{noun}s with ek.widgets.Grader, then align and refine, {_OR_AN_LLM}"
         )
-    learner, truth, guesses = _fitted(task.examples, is_graded, instruments.embedder, instruments.entailer)
-    scale = GRADES if is_graded else learner.scale
-    figures, constant = scale.figures(guesses, truth), scale.baseline(truth)[1]
-    # By chance alone, kappa has a standard error of about one over the root of the number of cases.
-    if not (figures["alignment"] > constant and figures["kappa"] * np.sqrt(len(truth)) >= 2):
+    learner = _fitted(task.examples, is_graded, instruments.embedder, instruments.entailer)
+    if isinstance(learner, str):
         raise NotLearnt(
             f"The local judge cannot clearly beat a constant grader on {task.name!r}, so it does not grade. "
-            f"On examples it had not seen, it aligned {figures['alignment']:.0%} (kappa "
-            f"{figures['kappa']:.2f}), and always giving one {noun} aligns {constant:.0%}. Add {noun}s that "
-            f"cover the scale, {_OR_AN_LLM}"
+            f"{learner} Add {noun}s that cover the scale, {_OR_AN_LLM}"
         )
     return learner
 
 
 @lru_cache(maxsize=8)
-def _fitted(
-    every: tuple[Example, ...], is_graded: bool, embedder: str, entailer: str
-) -> tuple[_Learner, list[int | str], list[int | str]]:
-    """The learner, its examples' grades, and what it gives them out of fold."""
+def _fitted(every: tuple[Example, ...], is_graded: bool, embedder: str, entailer: str) -> _Learner | str:
+    """A learner that beats a constant grader out of fold, or else a sentence on how it did."""
     examples = sorted(every, key=fingerprint)[:_MOST_EXAMPLES]
     truth = [example.grade for example in examples]
     scale = Scale(sorted(set(truth)), is_graded)
@@ -125,5 +118,16 @@ def _fitted(
     kept = [fold != n if fold.any() else fold == 0 for n in range(fold.max() + 2)]
     models = [Regression(measured[rows], targets[rows]) for rows in kept]
     fold_of = dict(zip(map(fingerprint, examples), fold.tolist(), strict=True))
-    learner = _Learner(scale, references, instruments, len(examples), models, fold_of)
-    return learner, truth, [value for value, _ in learner.judge(examples, measured)]
+    full_scale = GRADES if is_graded else scale
+    constant = full_scale.baseline(truth)[1]
+    # People use the whole scale, and so should the judge, unless that widens its gaps too much.
+    for boldness in (1, 0.5, 0):
+        learner = _Learner(scale, references, instruments, len(examples), models, fold_of, boldness)
+        figures = full_scale.figures([value for value, _ in learner.judge(examples, measured)], truth)
+        # By chance alone, kappa has a standard error of about one over the root of the number of cases.
+        if figures["alignment"] > constant and figures["kappa"] * np.sqrt(len(truth)) >= 2.3:
+            return learner
+    return (
+        f"On examples it had not seen, it aligned {figures['alignment']:.0%} (kappa {figures['kappa']:.2f}), "
+        f"where a constant aligns {constant:.0%}."
+    )

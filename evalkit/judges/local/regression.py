@@ -53,12 +53,12 @@ class Regression:
         # Halving the evidence keeps a small sample from staking everything on one mix.
         belief = np.exp((np.array(evidence) - max(evidence)) / 2)
         belief /= belief.sum()
-        # Regression pulls towards the mean and would never give a 1 or a 5. People use the whole scale.
-        self._duals = np.tensordot(belief, np.array(duals), 1) / np.clip(belief @ spreads, 0.5, 1)
+        self._duals = np.tensordot(belief, np.array(duals), 1)
+        self._spread = np.clip(belief @ spreads, 0.5, 1)
 
-    def predict(self, cases: Traits) -> Floats:
-        """A row per case."""
-        return np.asarray(self._mean + (self._kernels(cases) @ self._duals).sum(0))
+    def predict(self, cases: Traits, boldness: float) -> Floats:
+        """A row per case. Regression pulls towards the mean; `boldness` 1 restores the targets' spread."""
+        return np.asarray(self._mean + (self._kernels(cases) @ self._duals).sum(0) / self._spread**boldness)
 
     def effects(self, cases: Traits) -> tuple[list[str], Floats, Floats]:
         """The measures' names, each case's standard scores, and what they add in the straight-line part."""
