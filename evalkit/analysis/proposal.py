@@ -72,14 +72,18 @@ class Proposal:
         return "\n\n".join(marked)
 
     def _judged(self) -> tuple[bool, str]:
-        change = f"kappa changes by {self.gain:+.2f} ({self.ci_low:+.2f} to {self.ci_high:+.2f})"
+        change = (
+            f"kappa goes from {self.before['kappa']:.2f} to {self.after['kappa']:.2f}, "
+            f"a change within {self.ci_low:+.2f} to {self.ci_high:+.2f}"
+        )
         if math.isnan(self.gain):
             return (
                 False,
                 "No gain is detectable: people gave every held-out case the same grade. Grade more cases.",
             )
         if self.ci_low > 0:
-            verdict = f"Better on unseen cases: {change}."
+            than = " than a constant grader" if self._rows["before"].n_unique() == 1 else ""
+            verdict = f"Better{than} on unseen cases: {change}."
         elif self.intervals["alignment"][0] > 0 and self.gain >= 0:
             verdict = (
                 f"Better on unseen cases in how close the grades come, though not clearly in kappa: {change}."
