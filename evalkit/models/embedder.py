@@ -25,7 +25,7 @@ def load(model: str, identity: str) -> Embedder:
 
 def tuned(folder: Path, precision: Precision) -> Embedder:
     """Embed with evalkit's own forward pass. A long text is the mean of its windows, by their length."""
-    transformer = Transformer(folder, precision)
+    transformer = Transformer(folder, precision, careful=True)
     start, end = transformer.tokenizer.encode("").ids
     window = read_config(folder, "sentence_bert_config.json")["max_seq_length"] - 2
 

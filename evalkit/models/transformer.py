@@ -8,7 +8,8 @@ seconds that importing transformers takes.
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
+from evalkit.concurrency import for_each, in_thread, run
 from evalkit.models.precision import Int8Linear, Linear, Precision
 
 # Fixed, so that 8-bit rounding is the same on every run, and varied, so that it suits any text.
@@ -48,9 +50,14 @@ def supported(folder: Path) -> bool:
 
 
 class Transformer:
-    """An encoder, with its tokenizer, read from a Hugging Face model folder."""
+    """An encoder, with its tokenizer, read from a Hugging Face model folder.
 
-    def __init__(self, folder: Path, precision: Precision) -> None:
+    Rounding errors in the early layers grow on their way up. So with `careful`, those layers round only
+    their least sensitive product to 8 bits, which keeps a cosine within 0.01 of the exact one.
+    """
+
+    def __init__(self, folder: Path, precision: Precision, *, careful: bool = False) -> None:
+        self._careful = careful
         self.config = read_config(folder)
         self.precision = precision
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -63,26 +70,40 @@ class Transformer:
             name.removeprefix("bert.").removeprefix("roberta.").removeprefix("deberta."): tensor
             for name, tensor in load_file(folder / "model.safetensors").items()
         }
-        self._layers = [self._layer(f"encoder.layer.{n}.") for n in range(self.config["num_hidden_layers"])]
-        if precision.int8:
-            self._forward([text.ids for text in self.tokenizer.encode_batch(list(_CALIBRATION))])
+        with _one_thread():
+            self._layers = [self._layer(n) for n in range(self.config["num_hidden_layers"])]
+            if precision.int8:
+                self._forward([text.ids for text in self.tokenizer.encode_batch(list(_CALIBRATION))])
 
     def __call__(self, texts: Sequence[Sequence[int]], pool: Callable[[Tensor], Tensor]) -> Tensor:
-        """A row for each list of token ids. `pool` reduces (texts, tokens, width) to (texts, width)."""
+        """A row for each list of token ids. `pool` reduces (texts, tokens, width) to (texts, width).
+
+        Each core takes whole batches. Were they to share every operation, as torch has them do, each would
+        wait for the slowest thousands of times, which is many times slower on a machine that is busy.
+        """
         order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
-        batches = self._batches([texts[n] for n in order])
-        rows = torch.cat([pool(group.float()) for batch in batches for group in self._forward(batch)])
-        return rows.cpu()[torch.tensor(order).argsort()]
+        workers = torch.get_num_threads() if self.precision.device == "cpu" else 1
+        batches = list(self._batches([texts[n] for n in order], workers))
+        rows: dict[int, Tensor] = {}
+
+        def compute(n: int) -> None:
+            rows[n] = torch.cat([pool(group.float()) for group in self._forward(batches[n])]).cpu()
+
+        with _one_thread():
+            run(for_each(range(len(batches)), lambda n: in_thread(partial(compute, n)), workers))
+        return torch.cat([rows[n] for n in sorted(rows)])[torch.tensor(order).argsort()]
 
     def weight(self, name: str) -> Tensor:
         """One of the model's tensors, on its device and in its number format."""
         return self._weights[name].to(self.precision.device, self.precision.dtype)
 
-    def _batches(self, texts: list[Sequence[int]]) -> Iterator[list[Sequence[int]]]:
+    def _batches(self, texts: list[Sequence[int]], workers: int) -> Iterator[list[Sequence[int]]]:
+        total = sum(map(len, texts))
+        size = total / (workers * math.ceil(total / workers / self.precision.batch_tokens))
         start = tokens = 0
         for end, text in enumerate(texts, 1):
             tokens += len(text)
-            if tokens >= self.precision.batch_tokens or end == len(texts):
+            if tokens >= size or end == len(texts):
                 yield texts[start:end]
                 start, tokens = end, 0
 
@@ -109,21 +130,23 @@ class Transformer:
         weight, bias = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
         return lambda x: functional.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_eps"])
 
-    def _linear(self, *names: str) -> Linear:
+    def _linear(self, *names: str, exact: bool = False) -> Linear:
         weight, bias = (torch.cat([self.weight(f"{n}.{part}") for n in names]) for part in ("weight", "bias"))
-        return (Int8Linear if self.precision.int8 else Linear)(weight, bias)
+        return (Int8Linear if self.precision.int8 and not exact else Linear)(weight, bias)
 
-    def _layer(self, at: str) -> Callable[[Tensor, list[tuple[int, int]]], Tensor]:
+    def _layer(self, number: int) -> Callable[[Tensor, list[tuple[int, int]]], Tensor]:
+        at = f"encoder.layer.{number}."
+        exact = self._careful and number < self.config["num_hidden_layers"] * 2 / 3
         suffix = "_proj" if self._relative else ""
-        project = self._linear(*(f"{at}attention.self.{part}{suffix}" for part in ("query", "key", "value")))
+        parts = (f"{at}attention.self.{part}{suffix}" for part in ("query", "key", "value"))
+        project = self._linear(*parts, exact=exact)
         attend = (
             self._relative_attention(project) if self._relative else functional.scaled_dot_product_attention
         )
-        mix, mix_norm = (
-            self._linear(f"{at}attention.output.dense"),
-            self._norm(f"{at}attention.output.LayerNorm"),
-        )
-        widen, narrow = self._linear(f"{at}intermediate.dense"), self._linear(f"{at}output.dense")
+        mix = self._linear(f"{at}attention.output.dense", exact=exact)
+        mix_norm = self._norm(f"{at}attention.output.LayerNorm")
+        widen = self._linear(f"{at}intermediate.dense")
+        narrow = self._linear(f"{at}output.dense", exact=exact)
         norm = self._norm(f"{at}output.LayerNorm")
 
         def layer(x: Tensor, shapes: list[tuple[int, int]]) -> Tensor:
@@ -158,6 +181,17 @@ class Transformer:
             return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
 
         return attend
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Keep each of torch's operations on the thread that calls it, in threads that start meanwhile too."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _groups(x: Tensor, shapes: list[tuple[int, int]]) -> list[Tensor]:

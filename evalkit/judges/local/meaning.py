@@ -23,6 +23,8 @@ _SHORTLIST = 2
 _PART = 240
 _EXCERPT = 450
 _PHRASE_WORDS = 6
+# A fail, but not so sure a one that a cascade would keep it from the LLM.
+_DOUBT = 0.4
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ def signals(compared: Sequence[Comparison], instruments: Instruments) -> Signals
         "recall": [recall(c.part, text, c.question) for c, text in rows],
         "precision": [recall(text, " ".join(c.acceptable), c.question) for c, text in rows],
         "contains": [contains(text, c.part) for c, text in rows],
+        # A surname, or the noun that a phrase ends in, is the word that matters most.
+        "last_word": [
+            contains(text, c.part.split()[-1]) > contains(c.question, c.part.split()[-1]) for c, text in rows
+        ],
         "has_numbers": np.array([any(fact.certain for fact in facts(part)) for part in parts]) & ~lacks,
         "lacks_number": lacks,
         "other_number": lacks & adds,
@@ -152,10 +158,15 @@ def _weigh(compared: Sequence[Comparison], instruments: Instruments) -> list[tup
     phrase, sentence = (instruments.probability(blend, measured) for blend in ("phrase", "sentence"))
     chances = np.where([c.blend == "phrase" for c in compared], phrase, sentence)
     contradicted, declines = np.asarray(measured["contradicted"]) > 0, np.asarray(measured["declines"]) > 0.5
+    # The public sets' raters often let a near miss pass. At work, a wrong number or name is a wrong answer.
+    differs = np.logical_or(measured["other_number"], measured["other_name"]) & np.less(
+        measured["follows"], 1
+    )
+    chances = np.where(differs | np.greater(measured["contradicted"], 2), chances.clip(max=_DOUBT), chances)
     best: dict[int, tuple[float, str]] = {}
     for (case, _), group in groupby(range(len(compared)), lambda n: (compared[n].case, compared[n].expected)):
         rows = list(group)
-        chance, weakest = _overall(rows, chances, contradicted)
+        chance, weakest = _overall(rows, chances, contradicted | differs)
         if case not in best or chance > best[case][0]:
             best[case] = chance, _reason(compared[weakest], chance, contradicted[weakest], declines[weakest])
     return list(best.values())
