@@ -23,8 +23,10 @@ def made_static(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     """Without progress bars, live widgets and facts about this machine, so that it reads well on GitHub."""
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-        cell.outputs = [o for o in cell.outputs if o.output_type != "display_data" or _WIDGET not in o.data]
+        # A finished progress bar leaves an empty output.
+        cell.outputs = [
+            o for o in cell.outputs if o.get("name") == "stdout" or o.get("data", {}).get("text/plain")
+        ]
         for output in cell.outputs:
             if _WIDGET in output.get("data", ()):
                 output.data = {"text/plain": "(A live widget appears here when you run the notebook.)"}

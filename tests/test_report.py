@@ -10,13 +10,15 @@ import nbformat
 import polars as pl
 import pytest
 from nbclient import NotebookClient
+from nbconvert import HTMLExporter
 from playwright.sync_api import expect
+from polars.testing import assert_frame_equal
 from sample_results import GRADES, HOSTILE, ChecksumJudge, every_method, hostile_results, hr_results, scored
 
 import evalkit as ek
 from evalkit.methods import Method
 from evalkit.reports.redaction import without_responses
-from evalkit.summary import per_cent, tally
+from evalkit.runs.summary import per_cent, tally
 
 SECRET = "zebra"
 
@@ -210,7 +212,7 @@ def test_left_out_responses_are_nowhere_in_the_file(tmp_path, suffix):
 def test_leaving_out_responses_changes_no_figure(results):
     rules = {"compare_meaning": 80, "keyword_match": "any", "policy": ["Risky"], "helpful": 2}
     bare = without_responses(results, ["topic"]).with_rules(**rules)
-    assert bare.summary("topic").equals(results.with_rules(**rules).summary("topic"))
+    assert_frame_equal(bare.summary("topic"), results.with_rules(**rules).summary("topic"))
     assert bare.failures("keyword_match")["reason"].str.contains("Missing").all()
 
 
@@ -221,6 +223,8 @@ def test_a_notebook_runs_again_elsewhere_to_the_same_outputs(results, baseline, 
     assert "widgets" not in saved.metadata
     assert "<script" not in text
     assert ek.reports.unpack(carried(text)[0]).as_polars().table.equals(results.table)
+
+    assert carried(text)[0][:50] not in HTMLExporter().from_notebook_node(saved)[0]
 
     NotebookClient(again, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
 

@@ -12,7 +12,7 @@ from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import from_polars
 from evalkit.results import Results
-from evalkit.summary import counted, per_cent
+from evalkit.runs.summary import counted, per_cent
 
 COMPARED = ("fixed", "broken", "unchanged")
 VERDICTS = {
@@ -72,7 +72,8 @@ class Comparison:
             for results, rows in ((self.after, "after_row"), (self.before, "before_row"))
             if "question" in results.run.columns
         ]
-        cases = self.pairs.select("id", *([pl.coalesce(asked)] if asked else [])).with_row_index("row")
+        cases = self.pairs.select("id").with_row_index("row")
+        cases = cases.with_columns(pl.coalesce(asked)) if asked else cases
         tables = [self.changes(name).hstack(cases).with_columns(method=pl.lit(name)) for name in self.methods]
         hidden = ["row", *([] if self._has_repeats else ["before_rate", "after_rate"])]
         table = pl.concat(tables).sort("row", maintain_order=True).drop(hidden)

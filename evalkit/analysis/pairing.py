@@ -21,7 +21,7 @@ from evalkit.results import Results
 from evalkit.suite import is_built_in
 
 # Options that change no measurement, besides a method's rule.
-_NOT_MEASURING = {"name", "failing", "notes", "version"}
+_NOT_MEASURING = {"name", "failing", "notes", "version", "refined_on"}
 # Columns that state what is expected, where they are not simply those that a method needs.
 _EXPECTED: dict[type[Method], tuple[str, ...]] = {
     GeneralQuality: ("should_answer",),

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalkit.results import Results
-from evalkit.run import Run
+from evalkit.runs.run import Run
 
 
 def pack(results: Results) -> str:

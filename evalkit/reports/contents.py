@@ -11,8 +11,8 @@ from evalkit.methods import Method
 from evalkit.methods.specs import options_of
 from evalkit.reports.redaction import without_responses
 from evalkit.results import Results
+from evalkit.runs.summary import counted
 from evalkit.suite import is_built_in
-from evalkit.summary import counted
 
 if TYPE_CHECKING:
     from evalkit.analysis.alignment import Alignment

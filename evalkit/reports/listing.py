@@ -10,7 +10,7 @@ from markupsafe import Markup
 from evalkit.analysis.comparison import Comparison
 from evalkit.reports.contents import Contents
 from evalkit.results import Results
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 from evalkit.views import Case, case_card, render, scored_cases
 from evalkit.views.marking import marked
 
@@ -62,8 +62,9 @@ def listing(contents: Contents) -> Listing:
             "tools, earlier turns or answers, or the reasons for passing, and with texts cut after "
             f"{cut:,} characters."
         )
-    trouble = [sum(verdict["status"] == "fail" for verdict in case.verdicts) for case in cases]
-    order = sorted(range(len(cases)), key=lambda n: (-trouble[n], rows[n]))
+    statuses = [[verdict["status"] for verdict in case.verdicts] for case in cases]
+    ranks = [(-s.count("fail"), -s.count("error"), row) for s, row in zip(statuses, rows, strict=True)]
+    order = sorted(range(len(cases)), key=ranks.__getitem__)
     return Listing([rows[n] for n in order], [cards[n] for n in order], left_out)
 
 

@@ -16,7 +16,7 @@ from evalkit.reports.carrying import pack
 from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
 from evalkit.reports.listing import failed_cases
 from evalkit.results import Results
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 from evalkit.views import SCOPE
 
 # Past this much text, a notebook is slow to open and too large to send.
@@ -92,7 +92,9 @@ def _data(contents: Contents) -> Any:
     )
     lines = [f'{name} = ek.reports.unpack("{pack(run)}")' for name, run in runs.items()]
     source = "\n".join(["import evalkit as ek  # This cell carries the report's data.", "", *lines])
-    return v4.new_code_cell(source, metadata={"jupyter": {"source_hidden": True}, "tags": ["hide-input"]})
+    # JupyterLab folds the cell away, and nbconvert leaves it out.
+    hidden = {"jupyter": {"source_hidden": True}, "transient": {"remove_source": True}}
+    return v4.new_code_cell(source, metadata=hidden)
 
 
 def _alignment(contents: Contents) -> Any:

@@ -4,7 +4,7 @@ import base64
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from markupsafe import Markup
@@ -17,8 +17,11 @@ from evalkit.methods import KeywordMatch, Method, ToolUse
 from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
 from evalkit.reports.listing import by_row, listing
 from evalkit.results import Results
-from evalkit.summary import per_cent, tally
+from evalkit.runs.summary import per_cent, tally
 from evalkit.views import render, stylesheet
+
+if TYPE_CHECKING:
+    from evalkit.analysis.alignment import Alignment
 
 _MOST_GROUPS = 20
 _MOST_BARS = 8
@@ -44,7 +47,7 @@ def as_page(contents: Contents) -> str:
         failed_most=failed_most(results),
         not_scored=not_scored(results),
         groups={name: _groups(results, name) for name in contents.by},
-        alignment=contents.alignment and _alignment(contents),
+        alignment=contents.alignment and _alignment(contents.alignment, contents.responses),
         listed=listed,
         filters=filters,
         data={"methods": [method["lookup"] for method in methods], "columns": list(filters.values())},
@@ -145,12 +148,13 @@ def _texts(cells: pl.Series) -> list[str]:
     return ["(none)" if cell is None else cell_text(cell)[:80] for cell in cells]
 
 
-def _alignment(contents: Contents) -> dict[str, Markup]:
+def _alignment(alignment: "Alignment", responses: bool) -> dict[str, Any]:
+    # Only this section needs matplotlib, which takes longer to import than a report takes to write.
     from evalkit import plot
     from evalkit.plot.style import bare_axes, to_svg
 
-    assert contents.alignment is not None
+    drawn = (plot.alignment, plot.gaps) if alignment.scale.is_ordered else (plot.alignment,)
     return {
-        "findings": Markup(contents.alignment.html(with_text=contents.responses)),
-        "plot": to_svg(plot.alignment(contents.alignment, ax=bare_axes(4, 5))),
+        "findings": Markup(alignment.html(with_text=responses)),
+        "plots": [to_svg(draw(alignment, ax=bare_axes(3.6, 5))) for draw in drawn],
     }

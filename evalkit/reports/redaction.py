@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from evalkit.measuring import MEASURED, as_measured
+from evalkit.engine.measuring import MEASURED, as_measured
 from evalkit.methods import Check, Custom, ExactMatch, KeywordMatch, Method, Rubric, ToolUse
 from evalkit.results import Results
-from evalkit.run import Run
+from evalkit.runs.run import Run
 from evalkit.suite import is_built_in
 
 _CASE_COLUMNS = (
@@ -38,7 +38,9 @@ def without_responses(results: Results, keep: Sequence[str] = ()) -> Results:
 def _method(method: Method) -> Method:
     if isinstance(method, Rubric | Custom):
         blank = [replace(e, response=_LEFT_OUT, reasoning="", context="") for e in method.examples]
-        return replace(method, examples=blank)
+        method = replace(method, examples=blank)
+    if isinstance(method, Rubric):
+        method = replace(method, refined_on=())  # Hashes of answers.
     return method if is_built_in(method) else Check(method.name)
 
 
