@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lab benchmark
+.PHONY: demo test lint lab benchmark notebooks
 
 demo: .venv/ready
 	$(BIN)/evalkit demo
@@ -17,8 +17,11 @@ lint: .venv/ready
 lab: .venv/ready
 	$(BIN)/jupyter lab notebooks
 
+notebooks: .venv/ready
+	$(BIN)/python notebooks/refresh.py
+
 benchmark: .venv/ready
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python -m benchmarks
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -7,21 +7,21 @@ from typing import Any
 
 import polars as pl
 
-from evalkit.assignment import Assignment, assign
 from evalkit.cases.identity import with_ids
+from evalkit.engine.assignment import Assignment, assign
+from evalkit.engine.measuring import check_columns, triage, with_history
+from evalkit.engine.sources import InMemory, Source, source_for
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import Kind, from_polars, kind_of
 from evalkit.judges.base import Judge, Usage
-from evalkit.measuring import check_columns, triage, with_history
 from evalkit.methods import Method, Rubric
 from evalkit.methods.base import Scoring
 from evalkit.results import Results
-from evalkit.run import Origin, Run
-from evalkit.sources import InMemory, Source, source_for
-from evalkit.storage import RunWriter
+from evalkit.runs.run import Origin, Run
+from evalkit.runs.storage import RunWriter
+from evalkit.runs.summary import counted
 from evalkit.suite import Suite
-from evalkit.summary import counted
 
 Methods = Method | Suite | PathLike | Sequence[Method | Suite | PathLike]
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import polars as pl
 
-from evalkit.assignment import TEST_TYPES
 from evalkit.cases.cells import as_number, as_trimmed
 from evalkit.cases.columns import spelling_key
 from evalkit.cases.copilot_studio import NO_ANSWER, recorded_columns
 from evalkit.cases.prepare import prepare_cases
 from evalkit.cases.reading import load_cases
+from evalkit.engine.assignment import TEST_TYPES
+from evalkit.engine.measuring import as_measured
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
-from evalkit.measuring import as_measured
 from evalkit.methods import CompareMeaning, Custom, Method, TextSimilarity
 from evalkit.results import Results
-from evalkit.run import Origin, Run
+from evalkit.runs.run import Origin, Run
 
 _JUDGE = "Copilot Studio"
 _STATUSES = {

@@ -8,21 +8,21 @@ from typing import Any, Self
 
 import polars as pl
 
-from evalkit.assignment import Assignment
 from evalkit.cases.columns import canonical_name, suggestion
 from evalkit.cases.prepare import as_shown
-from evalkit.correction import CORRECTED_FIGURES, corrected_summaries
+from evalkit.engine.assignment import Assignment
+from evalkit.engine.measuring import remeasure
+from evalkit.engine.verdicts import explained, status
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import Kind, from_polars
 from evalkit.judges.base import Usage
-from evalkit.measuring import remeasure
 from evalkit.methods import Method, Rubric
-from evalkit.run import Origin, Run
-from evalkit.storage import RunWriter, load_run
+from evalkit.runs.correction import CORRECTED_FIGURES, corrected_summaries
+from evalkit.runs.run import Origin, Run
+from evalkit.runs.storage import RunWriter, load_run
+from evalkit.runs.summary import FIGURES, as_html, as_plain_text, counted, summarise, tally
 from evalkit.suite import Suite
-from evalkit.summary import FIGURES, as_html, as_plain_text, counted, summarise, tally
-from evalkit.verdicts import explained, status
 
 _TABLE = ["method", "status", "score", "label", "reason", "details", "judge"]
 _CASE_TEXT = ("question", "response", "expected_response")

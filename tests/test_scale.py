@@ -11,7 +11,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 import evalkit as ek
-from evalkit import sources, storage
+from evalkit.engine import sources
+from evalkit.runs import storage
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from sample_results import HOSTILE, ChecksumJudge, hostile_results, hr_results, 
 
 import evalkit as ek
 from evalkit.analysis.breakdowns import summary_row
-from evalkit.summary import per_cent, tally
+from evalkit.runs.summary import per_cent, tally
 
 
 @pytest.fixture(scope="module")

@@ -22,8 +22,8 @@ from evalkit.judges.local.learned import NotLearnt
 from evalkit.methods import Rubric
 from evalkit.methods.human import labels_for, on_scale
 from evalkit.results import Results
-from evalkit.run import Run
-from evalkit.summary import counted
+from evalkit.runs.run import Run
+from evalkit.runs.summary import counted
 
 _SHOWN = 5
 _NO_LABELS = pl.DataFrame(schema={"id": pl.String, "value": pl.String})

@@ -10,7 +10,7 @@ from evalkit.methods import Custom, GeneralQuality, KeywordMatch, Rubric, ToolUs
 from evalkit.methods.general_quality import CRITERIA
 from evalkit.methods.rubric import GRADE_NAMES
 from evalkit.results import Results
-from evalkit.summary import tally
+from evalkit.runs.summary import tally
 
 _IS_SCORED = pl.col("status").is_in(["pass", "fail"])
 _OUTCOMES = {

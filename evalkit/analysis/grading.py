@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from evalkit.agreement import GRADES, Scale
-from evalkit.assignment import TEST_TYPES, Assignment
 from evalkit.cases.conversations import history
 from evalkit.cases.identity import with_ids
 from evalkit.cases.prepare import prepare_cases
+from evalkit.engine.assignment import TEST_TYPES, Assignment
+from evalkit.engine.measuring import check_columns, measure, triage
 from evalkit.errors import SetupError
 from evalkit.judges.base import Judge
 from evalkit.judges.examples import as_examples, fingerprint, folds
 from evalkit.judges.local import LocalJudge
 from evalkit.judges.tasks import Example
-from evalkit.measuring import check_columns, measure, triage
 from evalkit.methods import Custom, Rubric
 from evalkit.methods.base import Scoring, judge_view
 from evalkit.results import Results

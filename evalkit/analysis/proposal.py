@@ -14,7 +14,7 @@ from evalkit.analysis.grading import Criteria
 from evalkit.errors import RunStopped
 from evalkit.frames import from_polars
 from evalkit.methods import Rubric
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 
 
 class Proposal:

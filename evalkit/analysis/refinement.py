@@ -16,7 +16,7 @@ from evalkit.judges.examples import fingerprint, groups
 from evalkit.judges.local import LocalJudge
 from evalkit.judges.local.learned import NotLearnt
 from evalkit.methods import Rubric
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 
 _FEWEST_HELD_OUT = 5
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from evalkit.engine.verdicts import status
 from evalkit.methods import KeywordMatch, Method, Rubric, ToolUse
 from evalkit.results import Results
 from evalkit.statistics import effective_size, wilson
-from evalkit.verdicts import status
 
 
 def current_rule(method: Method) -> Any:

@@ -14,8 +14,8 @@ from evalkit.errors import SetupError
 from evalkit.methods import CompareMeaning, Method, Rubric
 from evalkit.methods.human import matched_verdicts
 from evalkit.results import Results
+from evalkit.runs.summary import counted
 from evalkit.statistics import wilson_interval
-from evalkit.summary import counted
 
 _FEWEST, _FEWEST_OF_EACH = 10, 2
 _FOLDS, _ROUNDS = 10, 5

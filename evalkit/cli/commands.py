@@ -28,7 +28,7 @@ from evalkit.reports.contents import not_scored
 from evalkit.reports.writing import check_format
 from evalkit.reports.writing import report as write_report
 from evalkit.results import Results
-from evalkit.storage import RunWriter
+from evalkit.runs.storage import RunWriter
 from evalkit.suite import Suite
 from evalkit.tables import write_table
 

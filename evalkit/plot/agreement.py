@@ -12,7 +12,7 @@ from evalkit.analysis.history import load_history
 from evalkit.analysis.readiness import READY_KAPPA
 from evalkit.files import PathLike
 from evalkit.plot.style import FAIL, FAINT, INK, MUTED, PASS, drawing, guides, heading, say, short, write
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 
 
 def alignment(alignment: Alignment, ax: Axes | None = None) -> Axes:

@@ -16,7 +16,7 @@ from evalkit.methods import KeywordMatch, Rubric, ToolUse
 from evalkit.plot import style
 from evalkit.plot.style import FAIL, INK, PASS, drawing, heading, say, write
 from evalkit.results import Results
-from evalkit.summary import counted, per_cent, tally
+from evalkit.runs.summary import counted, per_cent, tally
 
 _MOST_MISSED = 10
 

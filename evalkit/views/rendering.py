@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.summary import counted, per_cent, tally
+from evalkit.runs.summary import counted, per_cent, tally
 
 # The classes for an outermost element: `ek` scopes the styles, and the rest keep MathJax off dollar signs.
 SCOPE = "ek tex2jax_ignore mathjax_ignore"

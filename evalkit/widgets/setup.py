@@ -15,8 +15,8 @@ from evalkit.frames import to_polars
 from evalkit.judges.base import Judge
 from evalkit.methods import GeneralQuality, Rubric
 from evalkit.results import Results
+from evalkit.runs.summary import counted
 from evalkit.suite import Suite
-from evalkit.summary import counted
 from evalkit.views import render
 from evalkit.widgets.forms import BUILT_IN, CustomForm, JudgeForm, MethodForm
 from evalkit.widgets.saving import suite_saver

@@ -14,7 +14,7 @@ from evalkit.methods import Custom
 from evalkit.plot.distributions import draw_counts, draw_scores, score_name
 from evalkit.plot.style import MUTED, bare_axes, drawing, to_svg
 from evalkit.results import Results
-from evalkit.summary import counted
+from evalkit.runs.summary import counted
 from evalkit.views import render
 from evalkit.widgets.controls import Controls
 from evalkit.widgets.shell import button, column, note, row

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from evalkit.measuring import MEASURED, STATUS
+from evalkit.engine.measuring import MEASURED, STATUS
 from evalkit.methods import Method
 
 

@@ -16,15 +16,15 @@ from typing import Any, Self
 
 import polars as pl
 
+from evalkit.engine.measuring import STATUS, as_measured
+from evalkit.engine.verdicts import explained
 from evalkit.errors import RunStopped, SetupError
 from evalkit.files import PathLike, replacing
 from evalkit.judges.base import Usage
-from evalkit.measuring import STATUS, as_measured
 from evalkit.methods import Check, Method
 from evalkit.methods.specs import check_format
-from evalkit.run import Origin, Run
+from evalkit.runs.run import Origin, Run
 from evalkit.suite import is_built_in, method_from, spec_of
-from evalkit.verdicts import explained
 
 FORMAT = 1
 _MANIFEST = "manifest.json"

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from evalkit.assignment import Assignment, set_up, with_expectations
 from evalkit.cases.columns import ALIASES
 from evalkit.cases.conversations import history
+from evalkit.engine.assignment import Assignment, set_up, with_expectations
 from evalkit.errors import SetupError
 from evalkit.methods import Check, Method
 from evalkit.methods.base import Scoring

@@ -6,15 +6,15 @@ from typing import Any
 import polars as pl
 
 from evalkit.cases.labels import for_method, load_labels
+from evalkit.engine.verdicts import status
 from evalkit.errors import SetupError
 from evalkit.judges.examples import as_examples, fingerprint
 from evalkit.methods import Custom, Method, Rubric
 from evalkit.methods.base import judge_view
 from evalkit.methods.human import as_verdicts, labels_for, matched_verdicts
-from evalkit.run import Run
+from evalkit.runs.run import Run
+from evalkit.runs.summary import FIGURES, summarise
 from evalkit.statistics import effective_size, prediction_powered, wilson
-from evalkit.summary import FIGURES, summarise
-from evalkit.verdicts import status
 
 FEWEST = 10
 CORRECTED_FIGURES = [*FIGURES, "judged_pass_rate", "labelled"]

@@ -1,0 +1,1 @@
+"""A finished run: its data, its summary, and its folder on disk."""
