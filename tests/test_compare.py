@@ -43,7 +43,8 @@ def test_a_case_that_cannot_be_compared_says_why():
 
     after = answers(
         question=["another", " q ", "q", "q", "q", "q"],
-        keywords=["x; y", "y; x", "x", None, "x; y", "x; y"],
+        keywords=["x; y", "y; x", "x", "x; y", "x; y", "x; y"],
+        response=["x", "x", "x", None, "x", "x"],
         error=[None, None, None, None, "timed out", None],
     )
     comparison = ek.compare(answers(error=[None] * 5 + ["refused"]), after)
@@ -182,6 +183,7 @@ def test_the_gate():
         (run([0] + [1] * 19), 0, "1 broken case, and 0 allowed"),
         (run([0] * 10 + [1] * 10), None, "worse beyond noise"),
         (run([1] * 20, error=["timed out"] + [None] * 19), None, "1 error"),
+        (run([1] * 20, response=[None] + ["x"] * 19), None, "1 case became invalid"),
         (run([1] * 20, question=["other"] * 20), None, "no case can be compared"),
     ]:
         with pytest.raises(AssertionError, match=message):

@@ -236,6 +236,16 @@ def test_a_notebook_runs_again_elsewhere_to_the_same_outputs(results, baseline, 
     assert outputs(saved).count(True) > len(results.methods)
 
 
+def test_a_heavy_notebook_carries_every_score_and_says_what_it_left_out(results, tmp_path, monkeypatch):
+    monkeypatch.setattr("evalkit.reports.notebook._MOST_BYTES", 1000)
+    light = ek.Results(results.run, [results.method("helpful")], "polars")
+    text = written(light, tmp_path / "report.ipynb", by=[])
+    opened = ek.reports.unpack(carried(text)[0]).as_polars()
+    assert "leaves out responses" in text
+    assert "response" not in opened.cases
+    assert_frame_equal(opened.summary(), light.summary())
+
+
 def test_names_never_become_code_in_a_notebook(tmp_path):
     name = "x'); print('run') #\n\"$"
     results = scored({"response": ["a"], name: ["b"]}, [ek.KeywordMatch(["a"], name=name)])

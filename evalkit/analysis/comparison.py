@@ -96,10 +96,10 @@ class Comparison:
             (pl.col("before").is_null(), pl.lit("added")),
             (pl.col("after").is_null(), pl.lit("removed")),
             (now.is_null() & (pl.col("before") == pl.col("after")), pl.col("after")),
-            (now.is_null(), pl.col("after") + " after"),
-            (was.is_null(), pl.col("before") + " before"),
             (pl.lit(self._is_reworded), pl.lit("question changed")),
             (pl.lit(is_restated), pl.lit("expectation changed")),
+            (now.is_null(), pl.col("after") + " after"),
+            (was.is_null(), pl.col("before") + " before"),
             (now > was, pl.lit("fixed")),
             (now < was, pl.lit("broken")),
         ]
@@ -215,9 +215,10 @@ class Comparison:
         return notes
 
     def assert_no_worse(self, max_broken: int | None = None) -> None:
-        """Raise AssertionError if a method is worse beyond noise, or the later run has errors.
+        """Raise AssertionError if a method is worse beyond noise.
 
-        Comparing nothing does not pass. `max_broken` also limits each method's broken cases, noise or not.
+        Errors in the later run, cases that became invalid, and comparing nothing do not pass either.
+        `max_broken` also limits each method's broken cases, noise or not.
         """
         __tracebackhide__ = True
         if max_broken is not None and (type(max_broken) is not int or max_broken < 0):
@@ -231,6 +232,9 @@ class Comparison:
                 problems.append(f"{name}: {counted(row['broken'], 'broken case')}, and {max_broken} allowed")
             elif errors := int((statuses == "error").sum()):
                 problems.append(f"{name}: {counted(errors, 'error')} in the later run")
+            elif lost := int((self.changes(name)["change"] == "invalid after").sum()):
+                # Otherwise an agent could hold its pass rate by returning nothing for the hard cases.
+                problems.append(f"{name}: {counted(lost, 'case')} became invalid in the later run")
             elif not row["compared"] and not (statuses == "skipped").all():
                 problems.append(f"{name}: no case can be compared")
         if problems:
