@@ -104,7 +104,7 @@ class Comparison:
             (now < was, pl.lit("broken")),
         ]
         change = pl.coalesce(*(pl.when(met).then(text) for met, text in outcomes), pl.lit("unchanged"))
-        figures = ["before", "after", "before_score", "after_score", was, now]
+        figures = ["before", "after", "before_score", "after_score", "before_rate", "after_rate"]
         return sides[0].hstack(sides[1]).select(change.alias("change"), *figures)
 
     @cached_property
