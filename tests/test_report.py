@@ -110,6 +110,7 @@ def test_changed_cases_are_shown_side_by_side(results, baseline, page, tmp_path)
     broken = ek.compare(baseline, results).table.filter(method="tool_use", change="broken")["id"]
     cards = page.locator("#list > details:not([hidden])")
     assert sorted(cards.locator(".ek-id").all_text_contents()) == broken.to_list()
+    assert cards.first.locator("tr[data-method=tool_use] th .ek-badge").text_content() == "broken"
     first = cards.first.locator(".ek-id").text_content()
     for run in (baseline, results):
         assert run.cases.filter(id=first)["response"][0] in cards.first.text_content()

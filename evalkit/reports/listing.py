@@ -1,5 +1,6 @@
 """Which cases a report lists, and how much of each, so that its size stays in bounds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,7 +43,7 @@ def listing(contents: Contents) -> Listing:
 
     whole = {"longest": 10**9} if contents.complete else {}
     brief = len(cases)
-    for n, (case, before) in enumerate(zip(cases, _earlier(contents, rows), strict=True)):
+    for n, (case, before) in enumerate(_beside_earlier(contents.comparison, cases, rows)):
         card = case_card(case, before=before, responses=contents.responses, collapsed=True, **whole)
         more = len(card.encode()) - len(cards[n].encode())
         if contents.complete or used + more <= room:
@@ -92,16 +93,21 @@ def by_row(comparison: Comparison, per_pair: pl.Series) -> pl.Series:
     ]
 
 
-def _earlier(contents: Contents, rows: pl.Series) -> list[Case | None]:
-    """Each case as it was in the baseline, where a verdict changed."""
-    comparison = contents.comparison
+def _beside_earlier(
+    comparison: Comparison | None, cases: list[Case], rows: pl.Series
+) -> Iterator[tuple[Case, Case | None]]:
+    """Each case with its verdicts' changes and, if one was fixed or broken, the case in the baseline."""
     if comparison is None:
-        return [None] * len(rows)
-    flips = (comparison.changes(name)["change"].is_in(["fixed", "broken"]) for name in comparison.methods)
-    flipped = comparison.pairs.select(pl.when(pl.any_horizontal(flips)).then("before_row")).to_series()
-    earlier = by_row(comparison, flipped).gather(rows)
-    cases = iter(scored_cases(comparison.before, earlier.drop_nulls(), comparison.methods))
-    return [None if row is None else next(cases) for row in earlier]
+        yield from ((case, None) for case in cases)
+        return
+    pairs = by_row(comparison, pl.int_range(comparison.pairs.height, eager=True)).gather(rows)
+    changes = {name: comparison.changes(name)["change"].gather(pairs) for name in comparison.methods}
+    earlier_rows = comparison.pairs["before_row"].gather(pairs).fill_null(0)
+    earlier = scored_cases(comparison.before, earlier_rows, comparison.methods)
+    for n, (case, before) in enumerate(zip(cases, earlier, strict=True)):
+        flips = {name: change[n] for name, change in changes.items() if change[n] in ("fixed", "broken")}
+        verdicts = [{**v, "change": flips.get(v["method"].name, "unchanged")} for v in case.verdicts]
+        yield Case(case.fields, verdicts), before if flips else None
 
 
 @dataclass(frozen=True, repr=False)
