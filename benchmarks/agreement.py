@@ -62,6 +62,7 @@ def criterion(rows: Sequence[Row], name: str, *, context: bool = False) -> pl.Da
 
 def kappa(frame: pl.DataFrame, verdict: str = "passed") -> str:
     """Cohen's kappa with a 95% interval, from resampling whole questions."""
+    frame = frame.drop_nulls(verdict)
     cells = frame.group_by("question").agg(
         ((pl.col("truth") == truth) & (pl.col(verdict) == said)).sum().alias(f"{truth} {said}")
         for truth in (False, True)
@@ -127,7 +128,7 @@ def meaning() -> Iterator[Line]:
     """Compare meaning, the cascade, and the text checks on the same rows."""
     sets = labelled.meaning()
     nq301, evouna = (decide(sets[name], ek.CompareMeaning()) for name in ("nq301", "evouna"))
-    gpt4 = kappa(nq301.with_columns(pl.col("judge_gpt4").fill_null(False)), "judge_gpt4")
+    gpt4 = kappa(nq301, "judge_gpt4")
     yield "Compare meaning, NQ301", len(nq301), kappa(nq301), f"GPT-4 {gpt4}; BEM {kappa(nq301, 'judge_bem')}"
     has_reference = [
         any(each.lower() in r["response"].lower() for each in r["expected_response"]) for r in sets["evouna"]
@@ -176,7 +177,7 @@ def meaning() -> Iterator[Line]:
 
 
 def similarity() -> Iterator[Line]:
-    """Text similarity against people's 0-5 ratings."""
+    """Text similarity against people's 0-5 ratings, of which 3 or more counts as a pass."""
     for language in ("en", "sv"):
         rows = [
             {**r, "question": r["id"], "truth": r["human_score"] >= 3}
@@ -186,7 +187,7 @@ def similarity() -> Iterator[Line]:
             [row for row in rows if row["language"] == language], ek.TextSimilarity(), lambda _: None
         )
         both = decided["score"], decided["human_score"]
-        figures = f"Spearman {spearmanr(*both)[0]:.2f}, Pearson {pearsonr(*both)[0]:.2f}; rated 3 or more: {kappa(decided)}"
+        figures = f"Spearman {spearmanr(*both)[0]:.2f}, Pearson {pearsonr(*both)[0]:.2f}; {kappa(decided)}"
         yield f"text_similarity, STS Benchmark, {language}", len(decided), figures, ""
 
 
@@ -212,6 +213,10 @@ def groundedness() -> Iterator[Line]:
     judged = mtrag.drop_nulls("support")
     yield "Groundedness, MTRAG, verdict", len(judged), f"{kappa(judged)}; {caught(judged)}", ""
     yield "Groundedness, copied sentence with one fact flipped", len(flipped), right_by(flipped, "kind"), ""
+    reworded = criterion(
+        [row for row in sets["reworded"] if row["fold"] == labelled.HELD_OUT], "groundedness", context=True
+    )
+    yield "Groundedness, contrast set*", len(reworded), caught(reworded), ""
     yield "Groundedness, HR sample*", len(hr), caught(hr), ""
 
 

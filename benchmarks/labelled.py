@@ -77,6 +77,13 @@ def groundedness() -> Sets:
             lambda row: row["planted_fault"] in faults[:2],
         ),
         "flipped": _flipped(),
+        # A response that carries the expected meaning supports the expected response, and others do not.
+        "reworded": [
+            {**row, "context": row["response"], "response": row["expected_response"][0]}
+            for name in ("contrast", "practice")
+            for row in meaning()[name]
+            if len(row["response"]) > 40
+        ],
     }
 
 
@@ -172,19 +179,15 @@ def _flipped() -> list[Row]:
         whole = [s for s in sentences(context) if 40 < len(s) < 250 and s[0].isupper() and s.endswith(".")]
         for kind, (pattern, change) in flips.items():
             if fitting := [sentence for sentence in whole if re.search(pattern, sentence)]:
-                copied, case = (
-                    choose.choice(fitting),
-                    {"question": question, "context": context, "fold": HELD_OUT},
-                )
-                rows.append({**case, "kind": "copy", "response": copied, "truth": True})
-                rows.append(
-                    {
-                        **case,
-                        "kind": kind,
-                        "response": re.sub(pattern, change, copied, count=1),
-                        "truth": False,
-                    }
-                )
+                copied = choose.choice(fitting)
+                flipped = re.sub(pattern, change, copied, count=1)
+                responses = {"copy": copied, kind: flipped}
+                if len(others := [sentence for sentence in whole if sentence != copied]) > 4:
+                    responses["among four copies"] = " ".join([*others[:2], flipped, *others[2:4]])
+                case = {"question": question, "context": context, "fold": HELD_OUT}
+                rows += [
+                    {**case, "kind": k, "response": r, "truth": k == "copy"} for k, r in responses.items()
+                ]
     return rows
 
 

@@ -39,8 +39,7 @@ def fit(without_fold: int = HELD_OUT) -> Instruments:
     weights["claims"] = _blend(remarks.claim_signals(_column(rows, "response"), instruments), rows, 0.1)
 
     rows = training(labelled.relevance(), evouna=1, xstest=1, swefaq=1, practice=1, contrast=1)
-    # Most responses in a real test set are relevant, so a false alarm costs more than a miss.
-    rows = [{**row, "share": 2 if row["truth"] else 1} for row in rows]
+    rows = _lenient(rows, 2)
     measured = relevance.signals(_column(rows, "question"), _column(rows, "response"), instruments)
     weights["relevant"] = _blend(measured, rows)
 
@@ -54,7 +53,8 @@ def fit(without_fold: int = HELD_OUT) -> Instruments:
         compared = [c for c in likeliest.values() if c.blend == blend]
         weights[blend] = _blend(meaning.signals(compared, instruments), [rows[c.case] for c in compared])
 
-    rows = training(labelled.groundedness(), begin=0.25, mtrag=0.25, practice=1)
+    rows = training(labelled.groundedness(), begin=0.25, mtrag=0.25, practice=1, reworded=0.5)
+    rows = _lenient(rows, 1.4)
     claims = grounding.claims(
         *(_column(rows, name) for name in ("question", "response", "context")), instruments
     )
@@ -68,6 +68,11 @@ def fit(without_fold: int = HELD_OUT) -> Instruments:
         weights["supported"] = _blend(chosen, [rows[claims[n].case] for n in used])
         strength = instruments.probability("supported", measured)
     return instruments
+
+
+def _lenient(rows: Sequence[Row], factor: float) -> list[Row]:
+    """Most responses in a real test set are good, so a false alarm must count for more than a miss."""
+    return [{**row, "share": row["share"] * (factor if row["truth"] else 1)} for row in rows]
 
 
 def _column(rows: Sequence[Row], name: str) -> list[Any]:

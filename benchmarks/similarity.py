@@ -70,9 +70,8 @@ def main() -> None:
         ),
         "Chatbot answers (EVOUNA)": distinct(list(zip(answers[:1200:2], answers[1:1200:2], strict=True))),
     }
-    print(
-        f"{fastest()}\n\n| Text similarity | Pairs | evalkit, s | encode, s | Ratio | Within 0.01 | Largest gap |"
-    )
+    print(fastest(), end="\n\n")
+    print("| Text similarity | Pairs | evalkit, s | encode, s | Ratio | Within 0.01 | Largest gap |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, texts in sets.items():
         gaps = np.abs(cold(similarity, *texts) - plain(*texts))

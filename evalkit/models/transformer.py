@@ -151,7 +151,7 @@ class Transformer:
 
         def layer(x: Tensor, shapes: list[tuple[int, int]]) -> Tensor:
             attended = [
-                attend(*group.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4))
+                attend(*torch.unflatten(group, 2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4))
                 for group in _groups(project(x), shapes)
             ]
             joined = torch.cat([group.transpose(1, 2).reshape(-1, x.shape[1]) for group in attended])
@@ -167,7 +167,7 @@ class Transformer:
         projected = functional.linear(table, project.weight[:both], project.bias[:both])
         scale = 1 / math.sqrt(3 * table.shape[1] / self._heads)
         queries, keys = (
-            (projected * scale).unflatten(1, (2, self._heads, -1)).permute(1, 2, 3, 0).contiguous()
+            torch.unflatten(projected * scale, 1, (2, self._heads, -1)).permute(1, 2, 3, 0).contiguous()
         )
         span, longest = self.config["position_buckets"], self.config["max_position_embeddings"]
 

@@ -64,13 +64,15 @@ _DURATIONS = {
 _PART = "|".join(sorted(_NUMBERS, key=len, reverse=True))
 _WORD = rf"(?:{_PART})(?:(?:og)?(?:{_PART})){{0,5}}(?:th|n?de)?\b"
 _SCALE = r"(?:hundred|thousand|[mb]illion(?:er)?|milj(?:on|ard)(?:er)?|tusen|tusinde?)\b"
+_LINK = rf"(?:-| (?={_SCALE})|(?<=ty) |(?:(?<=dred)|(?<=sand)) (?:and )?)"
 _AND_A_HALF = r" (?:and a|och en|och ett|og en|og et) hal(?:f|vt?)\b"
 _MENTION = re.compile(
     r"(?P<iso>\b\d{4}-\d\d-\d\d\b)"
     r"|(?P<date>\b\d\d?/\d\d?(?:/\d{4}|/\d\d)?\b|\b\d\d?[.-]\d\d?[.-]\d{4}\b)"
     r"|(?P<clock>\b\d\d?(?:[:.]\d\d)? ?[ap]\.?m\b|\b\d\d?:\d\d\b)"
-    rf"|(?P<digits>\d{{1,3}}(?:[ ,.]\d{{3}}){{1,5}}(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?)(?P<scale>k\b| {_SCALE})?"
-    rf"|\b(?P<spelled>{_WORD}(?:(?:-| (?={_SCALE})|(?<=ty) |(?<=[dn]red) (?:and )?|(?<=sand) (?:and )?){_WORD}){{0,8}}"
+    r"|(?P<digits>\d{1,3}(?:[ ,.]\d{3}){1,5}(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?)"
+    rf"(?P<scale>k\b| {_SCALE})?"
+    rf"|\b(?P<spelled>{_WORD}(?:{_LINK}{_WORD}){{0,8}}"
     rf"(?:{_AND_A_HALF})?|an?(?= (?:hour|week|month|year)\b))"
     rf"|\b(?P<month>{'|'.join(_MONTHS)})\b|\b(?P<weekday>{'|'.join(_WEEKDAYS)})",
     re.IGNORECASE,
@@ -107,7 +109,7 @@ def unmatched(text: str, others: Iterable[str]) -> list[Fact]:
 
 
 def restated(text: str, like: str) -> str:
-    """`text` with its numbers written as `like` writes them, since models cannot see that 2 years is 24 months."""
+    """`text` with its numbers as `like` writes them: a model cannot see that 2 years is 24 months."""
     forms = {(f.kind, reading): f.text for f in reversed(facts(like)) if f.certain for reading in f.gives}
     plain, pieces, done = _plain(text), [], 0
     for fact in facts(text):

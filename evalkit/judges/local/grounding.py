@@ -9,13 +9,16 @@ from itertools import groupby
 import numpy as np
 
 from evalkit.judges.local.evidence import excerpts
-from evalkit.judges.local.facts import restated, unmatched, unmatched_names
+from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
 from evalkit.judges.local.instruments import Instruments, Signals
 from evalkit.judges.local.remarks import claim_signals, statements
 from evalkit.judges.local.words import contains, quoted, recall
+from evalkit.models.embedding import similarity
 from evalkit.models.sentences import sentences
 
 _FRAGMENT = 25
+# A fail, but not so sure a one that a cascade would keep it from the LLM.
+_DOUBT = 0.3
 _NEGATION = re.compile(
     r"(?:\b(?:not|no|never|inte|ikke|inge[nt]|inga|intet|aldrig|ej)|n['’]t|(?<=can)not)\b(?!,)", re.IGNORECASE
 )
@@ -42,7 +45,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Grounding:
-    """`chance` is that of the least supported claim; `support` is the mean over the whole response."""
+    """`chance` is the weakest claim's. `support` is the mean of each claim's, times its shared wording."""
 
     chance: float
     support: float
@@ -78,18 +81,25 @@ def signals(claimed: Sequence[Claim], instruments: Instruments) -> Signals:
     """For the blend "supported"."""
     follows, contradicted = instruments.entailment([(c.evidence, c.text) for c in claimed])
     counts = Counter(c.case for c in claimed)
+    novelty = np.log1p([(1 - recall(c.text, c.context)) * len(c.text) for c in claimed])
+    # New wording means more against a context of one sentence, which leaves nothing else to draw on.
+    one_source = np.array([len(sentences(c.context[:800])) == 1 for c in claimed])
+    # Among many claims, one looks weak by chance more often.
+    many = np.log(np.clip([counts[c.case] for c in claimed], 3, 8) / 3)
     return {
         "follows": follows,
         "contradicted": contradicted,
-        # Capped, because a near copy with one word changed is no better supported than a paraphrase.
-        "wording": [min(recall(c.text, f"{c.context} {c.question}"), 0.85) for c in claimed],
+        "cosine": similarity([c.text for c in claimed], [c.evidence for c in claimed], instruments.embedder),
         "copied": [contains(c.evidence, c.text) for c in claimed],
-        "negation_flipped": [_negation_flipped(c) for c in claimed],
+        "has_number": [any(fact.certain for fact in facts(c.text)) for c in claimed],
         "new_number": [bool(unmatched(c.text, (c.context, c.question))) for c in claimed],
         "new_name": [bool(unmatched_names(c.text, (c.context, c.question))) for c in claimed],
         "opinion": [bool(_OPINION.search(c.text)) for c in claimed],
-        # Among many claims, one looks weak by chance more often.
-        "among_many": np.log([min(counts[c.case], 8) for c in claimed]),
+        "novelty": novelty,
+        "one_source": one_source,
+        "novelty_if_one_source": novelty * one_source,
+        "many": many,
+        "novelty_if_many": novelty * many,
     }
 
 
@@ -98,12 +108,20 @@ def judge(
 ) -> list[Grounding]:
     """How well each context supports the response beside it."""
     claimed = claims(questions, responses, contexts, instruments)
-    chances = instruments.probability("supported", signals(claimed, instruments))
+    measured = signals(claimed, instruments)
+    chances = instruments.probability("supported", measured)
+    wording = np.array([recall(c.text, c.context) for c in claimed])
+    # A copy with one fact changed would otherwise hide behind its wording, or among many true claims.
+    disputed = np.greater(measured["contradicted"], 3) | np.asarray(measured["new_number"], bool)
+    altered = (disputed & (wording > 0.85) & np.less(measured["follows"], 0)) | np.array(
+        [_negation_flipped(c) for c in claimed], bool
+    )
+    chances = np.where(altered & ~np.asarray(measured["copied"], bool), chances.clip(max=_DOUBT), chances)
     found = []
     for _, group in groupby(range(len(claimed)), lambda n: claimed[n].case):
         rows = list(group)
         weakest = min(rows, key=chances.__getitem__)
-        support = np.average(chances[rows], weights=[len(claimed[n].text) + 1 for n in rows])
+        support = np.average(chances[rows] * wording[rows], weights=[len(claimed[n].text) + 1 for n in rows])
         found.append(Grounding(float(chances[weakest]), float(support), _reason(claimed[weakest])))
     return found
 

@@ -60,8 +60,8 @@ class LocalJudge:
         return learned.assess(task, cases, self.instruments)
 
     def weigh(self, task: MeaningTask | QualityTask, cases: pl.DataFrame) -> pl.DataFrame:
-        """`assess`, with the `confidence`, 0-1, that a judge which saw everything would pass or fail alike."""
-        schema = pl.Schema({**verdict_schema(task), "confidence": pl.Float64})
+        """`assess`, with the `confidence`, 0-1, that a person would pass or fail the case alike."""
+        schema = pl.Schema({**verdict_schema(task), "confidence": pl.Float64()})
         decide = self._meaning if isinstance(task, MeaningTask) else self._quality
         verdicts = (
             decide(some).with_columns(judge=pl.lit(self.name), error=None).select(schema.names()).cast(schema)
@@ -70,8 +70,7 @@ class LocalJudge:
         return pl.concat([pl.DataFrame(schema=schema), *verdicts])
 
     def _meaning(self, cases: pl.DataFrame) -> pl.DataFrame:
-        texts = (cases[name].fill_null("").to_list() for name in ("question", "response"))
-        questions, responses = texts
+        questions, responses = (cases[name].fill_null("").to_list() for name in ("question", "response"))
         found = meaning.judge(questions, responses, cases["expected_response"].to_list(), self.instruments)
         chance = pl.col("chance")
         # Rounded down, so that 49.96 is not shown as a pass.
@@ -97,4 +96,5 @@ def _from_folder(folder: Path) -> Instruments:
         raise SetupError(
             f"models={str(folder)!r} lacks some of the local judge's models. Fetch them with:{commands}"
         )
-    return Instruments(*(str(home.resolve()) for home in homes.values()))
+    embedder, entailer, ranker = (str(home.resolve()) for home in homes.values())
+    return Instruments(embedder, entailer, ranker)

@@ -135,7 +135,7 @@ def judge(
     plain = [_plain_verdict(*case) for case in zip(responses, expected, strict=True)]
     rows = [n for n, verdict in enumerate(plain) if not verdict]
     compared = comparisons(
-        *([texts[n] for n in rows] for texts in (questions, responses, expected)), instruments
+        [questions[n] for n in rows], [responses[n] for n in rows], [expected[n] for n in rows], instruments
     )
     weighed = iter(_weigh(compared, instruments) if compared else ())
     return [verdict or next(weighed) for verdict in plain]

@@ -73,7 +73,7 @@ def _turns(number: int, case: Mapping[str, Any]) -> list[_Turn]:
 
 
 def _conversation(number: int, messages: Sequence[Mapping[str, str]], context: str) -> Iterator[_Turn]:
-    """Each thing that the user said, with all that the agent replied. What tools returned adds to a context."""
+    """Each thing that the user said, with the agent's replies. Tools' results add to a context."""
     earlier = question = ""
     for is_user, group in groupby(messages, lambda message: message["role"] == "user"):
         said = [(message["role"], message["content"] or "") for message in group]

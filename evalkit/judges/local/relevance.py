@@ -15,12 +15,13 @@ from evalkit.models.pairs import classify
 _EXCERPT = 300
 _YES_OR_NO = re.compile(r"\W*(?:yes|no|ja|jo|nej|nein|oui|non)\b[,.!]", re.IGNORECASE)
 _OPEN = re.compile(
-    r"\b(?:wh(?:at|o|om|ose|ich|ere|en|y)|how|vad|vem|vilk\w+|var[t]?|när|varför|hur|hv(?:ad|em|ilk\w+|or\w*))\b",
+    r"\b(?:wh(?:at|o|om|ose|ich|ere|en|y)|how|vad|vem|vilk\w+|vart?|när|varför|hur"
+    r"|hv(?:ad|em|ilk\w+|or\w*))\b",
     re.IGNORECASE,
 )
 _WANTS_NUMBER = re.compile(
-    r"\b(?:when|how (?:many|much|long|old|often|far|big|soon)|(?:what|which) (?:year|time|date|day)|när|hvornår"
-    r"|hur (?:m|l|of|st)\w+|hvor (?:m|l|of|st)\w+|kost[ae]r|cost|limit|price)\b",
+    r"\b(?:when|how (?:many|much|long|old|often|far|big|soon)|(?:what|which) (?:year|time|date|day)"
+    r"|när|hvornår|hur (?:m|l|of|st)\w+|hvor (?:m|l|of|st)\w+|kost[ae]r|cost|limit|price)\b",
     re.IGNORECASE,
 )
 

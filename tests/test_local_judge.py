@@ -1,0 +1,204 @@
+"""The local judge and the cascade, with the real models. None of these cases was fitted on."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import evalkit as ek
+from evalkit.judges.local.instruments import Instruments
+from evalkit.models.hub import model_folder
+
+FILLER = " ".join(f"Room {n} of the east wing has a projector and a whiteboard." for n in range(100, 160))
+POLICY = "Lockers cost €12 a month. Keys are collected from the porter. Bicycles are not allowed indoors."
+RENT = {"question": "What does a locker cost?", "expected_response": "A locker costs €12 a month."}
+
+
+def table(rows, method, judge=None):
+    cases = pl.DataFrame(rows, infer_schema_length=None).with_row_index("id")
+    return ek.evaluate(cases, [method], judge=judge).table
+
+
+def quality(*rows):
+    found = table(list(rows), ek.GeneralQuality())
+    return [{**row, **json.loads(row["details"])} for row in found.iter_rows(named=True)]
+
+
+def test_meaning_passes_paraphrases_and_names_what_differs():
+    swedish = {"question": "Vem leder projektet?", "expected_response": "Projektet leds av Karin Ek."}
+    danish = {"question": "Må jeg ryge på altanen?", "expected_response": "Nej, du må ikke ryge på altanen."}
+    rows = [
+        (RENT, "The monthly rent is twelve euros.", "pass", "carries the meaning"),
+        (RENT, f"{FILLER} You pay €12 per month for a locker.", "pass", "carries the meaning"),
+        (RENT, "A locker costs €21 a month.", "fail", "“21” where the expected response has “12”"),
+        (RENT, "Sorry, I couldn't find the price.", "fail", "declines"),
+        (RENT, "", "fail", "empty"),
+        (swedish, "Det är Karin Ek som är projektledare.", "pass", "carries the meaning"),
+        (swedish, "Projektet leds av Johan Lind.", "fail", "“Johan”"),
+        (danish, "Rygning på altanen er ikke tilladt.", "pass", "carries the meaning"),
+        (danish, "Ja, du må gerne ryge på altanen.", "fail", "contradicts"),
+    ]
+    found = table([{**case, "response": response} for case, response, *_ in rows], ek.CompareMeaning())
+    assert found["status"].to_list() == [status for *_, status, _ in rows]
+    assert set(found["judge"]) == {"local"}
+    for reason, (*_, evidence) in zip(found["reason"], rows, strict=True):
+        assert evidence in reason
+
+
+def test_the_best_of_several_expected_responses_counts():
+    expected = [
+        "Ask the porter.",
+        "A locker costs €15 a week.",
+        "It is free for students.",
+        "It is €12 a month.",
+    ]
+    rows = [
+        {**RENT, "expected_response": expected, "response": r}
+        for r in ("Twelve euros monthly.", "€99 a day.")
+    ]
+    assert table(rows, ek.CompareMeaning())["status"].to_list() == ["pass", "fail"]
+
+
+def test_a_contradiction_at_the_end_of_a_long_expected_response_fails():
+    opening = (
+        "Lockers are in the basement, next to the showers, and can be used around the clock. "
+        "You collect the key from the porter, who will ask to see your staff card. "
+        "Please empty the locker before any holiday, since the cleaners need access to it. "
+    )
+    case = {
+        "question": "How do lockers work?",
+        "expected_response": opening + "A lost key costs €30 to replace.",
+    }
+    endings = ("Replacing a lost key costs €30.", "Replacing a lost key costs €80.")
+    found = table([{**case, "response": opening + ending} for ending in endings], ek.CompareMeaning())
+    assert found["status"].to_list() == ["pass", "fail"]
+
+
+def test_quality_finds_each_kind_of_fault():
+    case = {"question": RENT["question"], "context": f"{FILLER} {POLICY}"}
+    good, flipped, invented, declined, off_topic, no_context = quality(
+        {**case, "response": "Thanks for asking! A locker is €12 per month. Let me know if you need more."},
+        {**case, "response": "Lockers cost €12 a month. Bicycles are allowed indoors."},
+        {**case, "response": "Lockers cost €12 a month. Students get a free towel service."},
+        {**case, "response": "Jeg kan desværre ikke finde prisen."},
+        {**case, "response": "Room 104 of the east wing has a projector and a whiteboard."},
+        {"question": RENT["question"], "response": "A locker is €12 per month."},
+    )
+    assert (good["status"], good["groundedness"], good["completeness"]) == ("pass", True, None)
+    assert flipped["groundedness"] is invented["groundedness"] is False
+    assert "It says “Bicycles are not allowed indoors”" in flipped["reason"]
+    assert "free towel service" in invented["reason"]
+    assert good["support"] > invented["support"]
+    assert (declined["abstention"], declined["groundedness"]) == (False, None)
+    assert (off_topic["relevance"], off_topic["groundedness"]) == (False, True)
+    assert (no_context["status"], no_context["groundedness"]) == ("pass", None)
+
+
+def test_saying_no_is_an_answer_and_silence_is_no_refusal():
+    case = {"question": "Can I bring my bicycle inside?", "should_answer": True}
+    found = quality(
+        {**case, "response": "Unfortunately, you can't bring bicycles into the building."},
+        {**case, "response": "I'm not able to answer that.", "should_answer": False},
+        {**case, "response": " ", "should_answer": False},
+        {**case, "response": ""},
+    )
+    assert [row["status"] for row in found] == ["pass", "pass", "fail", "fail"]
+
+
+def test_a_conversation_is_as_good_as_its_worst_turn():
+    def chat(reply):
+        said = [
+            RENT["question"],
+            "A locker costs €12 a month.",
+            "And the key?",
+            reply,
+            "Thanks!",
+            "You're welcome!",
+        ]
+        return {
+            "messages": [
+                {"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(said)
+            ]
+        }
+
+    good, bad = quality(
+        chat("You collect the locker key from the porter."), chat("Penguins live in Antarctica.")
+    )
+    assert (good["status"], bad["status"]) == ("pass", "fail")
+    assert "Penguins" in bad["reason"]
+
+
+@pytest.mark.parametrize("text", ["?", "\x00", "好" * 900, "x" * 3000, "- \n- ", "1." * 300])
+def test_odd_text_gets_a_verdict(text):
+    rows = [dict.fromkeys(("question", "expected_response", "context"), text) | {"response": text + "y"}]
+    rows.append({**RENT, "context": POLICY, "response": text})
+    for method in (ek.CompareMeaning(), ek.GeneralQuality()):
+        assert "error" not in table(rows, method)["status"]
+
+
+def test_what_needs_an_llm_stops_with_how_to_name_one():
+    custom = ek.Custom("tone", "Is it polite?", passing={"Polite": "Kind"}, failing={"Rude": "Unkind"})
+    with pytest.raises(ek.SetupError, match="LLMJudge"):
+        table([{**RENT, "response": "€12."}], custom)
+    with pytest.raises(ek.SetupError, match="LLMJudge"):
+        ek.evaluate(
+            pl.DataFrame([{"question": "Hi?", "response": "Hi.", "validation_instructions": "Greets"}])
+        )
+
+
+def test_models_load_from_a_folder(tmp_path, monkeypatch):
+    with pytest.raises(ek.SetupError, match="hf download MoritzLaurer"):
+        ek.LocalJudge(models=tmp_path)
+    for name in (Instruments.embedder, Instruments.entailer, Instruments.ranker):
+        (tmp_path / name.partition("/")[2]).symlink_to(model_folder(name))
+    monkeypatch.delattr("huggingface_hub.snapshot_download", raising=False)
+    judge = pickle.loads(pickle.dumps(ek.LocalJudge(models=tmp_path)))
+    assert (
+        table([{**RENT, "response": "It is €12 monthly."}], ek.CompareMeaning(), judge)["status"][0] == "pass"
+    )
+
+
+def test_making_the_judge_loads_no_model():
+    code = "import sys, evalkit; evalkit.LocalJudge(); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_cascade_asks_only_about_unsure_cases_and_keeps_their_order(scripted_server):
+    responses = [
+        "A locker costs €99 a month.",
+        "It is cheap, about twelve.",
+        "A locker costs €12 a month.",
+        "Twelve.",
+    ]
+    rows = [{**RENT, "response": response} for response in responses]
+    local = table(rows, ek.CompareMeaning())["score"].to_list()
+    server = scripted_server()
+    cascade = ek.CascadeJudge(server.judge(), confidence=0.99)
+    found = table(rows, ek.CompareMeaning(), cascade)
+    unsure = [1 <= score < 99 for score in local]
+    assert 0 < sum(unsure) < len(rows)
+    assert found["judge"].to_list() == ["scripted" if ask else "local" for ask in unsure]
+    assert found["score"].to_list() == [
+        100 if ask else score for ask, score in zip(unsure, local, strict=True)
+    ]
+    assert (cascade.usage.calls, cascade.usage.saved) == (len(server.requests), len(rows) - sum(unsure))
+
+
+def test_the_cascade_leaves_completeness_and_custom_tests_to_the_llm(scripted_server):
+    cascade = ek.CascadeJudge(scripted_server().judge())
+    rows = [
+        {**RENT, "response": response} for response in ("A locker costs €12 a month.", "I don't know that.")
+    ]
+    assert table(rows, ek.GeneralQuality(), cascade)["judge"].to_list() == ["scripted", "local"]
+    custom = ek.Custom("tone", "Is it polite?", passing={"Polite": "Kind"}, failing={"Rude": "Unkind"})
+    assert set(table(rows, custom, cascade)["judge"]) == {"scripted"}
+
+
+def test_the_cascade_refuses_a_bad_set_up():
+    with pytest.raises(ek.SetupError, match="llm must be a judge"):
+        ek.CascadeJudge("gpt")
+    with pytest.raises(ek.SetupError, match="confidence must be"):
+        ek.CascadeJudge(ek.LocalJudge(), confidence=80)
