@@ -10,7 +10,7 @@ import polars as pl
 from evalkit.cases.identity import with_ids
 from evalkit.engine.assignment import Assignment, assign
 from evalkit.engine.measuring import check_columns, triage, with_history
-from evalkit.engine.sources import InMemory, Source, source_for
+from evalkit.engine.sources import InMemory, Source, is_dask, source_for
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import Kind, from_polars, kind_of
@@ -21,7 +21,7 @@ from evalkit.results import Results
 from evalkit.runs.run import Origin, Run
 from evalkit.runs.storage import RunWriter
 from evalkit.runs.summary import counted
-from evalkit.suite import Suite
+from evalkit.suite import Suite, is_built_in
 
 Methods = Method | Suite | PathLike | Sequence[Method | Suite | PathLike]
 
@@ -66,7 +66,10 @@ def evaluate(
             writer.add(part.cases, part.measured)
             origin = replace(origin, usage=origin.usage + part.usage)
         writer.finish(origin)
-    return Results(Results.load(save_to).run, chosen, kind_of(cases))
+    saved = Results.load(save_to)
+    # A method of the user's own class is stored as its verdicts, which its rule no longer moves.
+    kept = (method if is_built_in(method) else saved.method(method.name) for method in chosen)
+    return Results(saved.run, kept, kind_of(cases))
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,7 +118,7 @@ def dry_run(
     columns: Mapping[str, str] | None = None,
 ) -> Plan:
     """Check the set-up of `evaluate` and count its calls and invalid cases, without calling any model."""
-    source = InMemory(cases, columns)
+    source = InMemory(cases.compute() if is_dask(cases) else cases, columns)
     assignments, judge = _set_up(source, methods, rubrics, judge)
     prepared = with_history(with_ids(source.cases), assignments)
     rows, invalid = [], []

@@ -86,7 +86,7 @@ class Results:
 
     @cached_property
     def _long(self) -> pl.DataFrame:
-        return self._stacked(self.methods, None, ())
+        return self._in_case_order(self._table_of(name) for name in self.methods)
 
     def wide(self, *, reasons: bool = False) -> Any:
         """The cases, with each method's status under its name, and its `_score` or `_label` beside it."""
@@ -94,18 +94,25 @@ class Results:
         for name, method in self.methods.items():
             rows = self.explained(name) if reasons else self.verdicts(name)
             is_labelled = method.scale is None and rows["label"].count() > 0
-            columns.append(rows["status"].cast(pl.String).alias(name))
+            # Under a name such as `keywords`, the status would be read back as part of the case.
+            columns.append(
+                rows["status"].cast(pl.String).alias(f"{name}_status" if canonical_name(name) else name)
+            )
             for part in ("label" if is_labelled else "score", *(["reason"] if reasons else [])):
                 columns.append(rows[part].alias(f"{name}_{part}"))
         cases = as_shown(self.run.identified)
-        displaced = {column.name: f"case_{column.name}" for column in columns if column.name in cases}
-        return from_polars(cases.rename(displaced).hstack(columns), self.kind)
+        for column in columns:
+            displaced = column.name
+            while displaced in cases:
+                displaced = f"case_{displaced}"
+            cases = cases.rename({column.name: displaced}, strict=False).hstack([column])
+        return from_polars(cases, self.kind)
 
     def failures(self, method: str | None = None) -> Any:
         """The rows of `table` that failed, for one method or all, beside the case's text."""
         names = self.methods if method is None else [self.method(method).name]
-        failed = self._stacked(names, pl.col("status") == "fail", _CASE_TEXT)
-        return from_polars(as_shown(failed), self.kind)
+        failed = (self._table_of(n, (self.verdicts(n)["status"] == "fail").arg_true()) for n in names)
+        return from_polars(as_shown(self._in_case_order(failed, beside=_CASE_TEXT)), self.kind)
 
     def conversations(self) -> Any:
         """A row per conversation and method. It passes when all its scored turns do.
@@ -116,7 +123,10 @@ class Results:
         counts = pl.col("critical").fill_null(True) if "critical" in self.run.columns else pl.lit(True)
         ranks = ["fail", "error", "pass", "invalid", "skipped"]
         turn = pl.when(counts | ~pl.col("status").is_in(ranks[:2])).then("status").otherwise(pl.lit("pass"))
-        turns = self._stacked(self.methods, None, [*key, "critical"]).drop_nulls("conversation_id")
+        tables = (self._table_of(name) for name in self.methods)
+        turns = self._in_case_order(tables, beside=["conversation_id", "critical"]).drop_nulls(
+            "conversation_id"
+        )
         verdicts = turns.group_by(*key, "method", maintain_order=True).agg(
             status=turn.cast(pl.Enum(ranks)).min().cast(pl.String),
             turns=pl.len(),
@@ -137,7 +147,9 @@ class Results:
         names = self._group_columns([] if by is None else [by] if isinstance(by, str) else by)
         cases = self.run.identified.lazy() if "id" in names else self.run.cases
         keys = {name: f"by {position}" for position, name in enumerate(names)}
-        shown = as_shown(cases.select(names).collect()).rename(keys).get_columns() if names else []
+        # By position, since polars takes a name such as * for a pattern.
+        chosen = pl.nth([cases.collect_schema().names().index(name) for name in names])
+        shown = as_shown(cases.select(chosen).collect()).rename(keys).get_columns() if names else []
         shown += [] if self.run.clusters is None else [self.run.clusters]
         tables = [
             summarise(
@@ -189,6 +201,8 @@ class Results:
         """
         __tracebackhide__ = True
         rates = dict(rate) if isinstance(rate, Mapping) else dict.fromkeys(self.methods, rate)
+        if not rates:
+            raise SetupError("rate names no method, so nothing would be gated. Name one, or give a share.")
         for name, least in rates.items():
             self.method(name)
             if not isinstance(least, Real) or not 0 <= float(least) <= 1:
@@ -236,22 +250,17 @@ class Results:
             cases, measured = cases[rows], measured[rows]
         return explained(self.methods[method], cases, measured)
 
-    def _stacked(self, names: Iterable[str], where: pl.Expr | None, beside: Sequence[str]) -> pl.DataFrame:
-        """The methods' rows as one long table in the cases' order, with the case columns `beside`."""
-        cases = self.run.identified
-        key = ["id", *(["repeat"] if "repeat" in cases else [])]
-        extra = [name for name in beside if name in cases and name not in key]
-        tables = []
-        for name in names:
-            every = pl.int_range(cases.height, eager=True, dtype=pl.UInt32)
-            rows = None if where is None else self.verdicts(name).select(where).to_series().arg_true()
-            position = every if rows is None else rows
-            table = self.explained(name, rows).with_columns(row=position, method=pl.lit(name))
-            tables.append(table.hstack(cases.select(*key, *extra)[position]))
-        table = (
-            pl.concat(tables).sort("row", maintain_order=True).with_columns(pl.col("status").cast(pl.String))
-        )
-        return table.select("id", *_TABLE, *key[1:], *extra)
+    def _table_of(self, method: str, rows: pl.Series | None = None) -> pl.DataFrame:
+        """One method's part of `table`, with each case's position in `row`."""
+        positions = pl.int_range(pl.len(), dtype=pl.UInt32) if rows is None else rows
+        return self.explained(method, rows).with_columns(row=positions, method=pl.lit(method))
+
+    def _in_case_order(self, tables: Iterable[pl.DataFrame], beside: Sequence[str] = ()) -> pl.DataFrame:
+        """Several methods' rows as one table, with each case's id and those columns `beside` that it has."""
+        table = pl.concat(tables).sort("row", maintain_order=True).cast({"status": pl.String})
+        extra = [name for name in ("repeat", *beside) if name in self.run.columns]
+        cases = self.run.identified.select("id", *extra)[table["row"]]
+        return table.hstack(cases).select("id", *_TABLE, *extra)
 
     def _group_columns(self, by: Iterable[str]) -> list[str]:
         known = list(dict.fromkeys(["id", *self.run.columns]))

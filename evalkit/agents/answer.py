@@ -1,6 +1,7 @@
 """One answer of an agent, read from whatever its function returned."""
 
 from collections.abc import Iterable, Mapping
+from inspect import ismethod
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ _SPELLINGS = {
 
 def as_answer(returned: Any) -> Answer:
     """Read text, a tuple `(response, context, tools_used)`, or a dict or object with such fields."""
+    if _is_missing(returned):
+        returned = None
     if isinstance(returned, str | Number):
         return Answer(cell_text(returned))
     fields = _fields(returned)
@@ -57,14 +60,14 @@ def as_answer(returned: Any) -> Answer:
 
 def _fields(returned: Any) -> dict[str, Any]:
     if type(returned) is tuple and len(returned) <= 3:
-        return dict(zip(_SPELLINGS, returned, strict=False))
-    if isinstance(returned, Mapping):
+        found = {field: [value] for field, value in zip(_SPELLINGS, returned, strict=False)}
+    elif isinstance(returned, Mapping):
         given = {header_key(str(key)): value for key, value in returned.items()}
         found = {field: [given.get(key) for key in keys] for field, keys in _KEYS.items()}
     else:
         found = {field: [getattr(returned, n, None) for n in names] for field, names in _SPELLINGS.items()}
     return {
-        field: next((v for v in values if v is not None and type(v).__name__ != "method"), None)
+        field: next((v for v in values if not _is_missing(v) and not ismethod(v)), None)
         for field, values in found.items()
     }
 
@@ -72,9 +75,14 @@ def _fields(returned: Any) -> dict[str, Any]:
 _KEYS = {field: [header_key(name) for name in names] for field, names in _SPELLINGS.items()}
 
 
+def _is_missing(value: Any) -> bool:
+    # An agent that looks its answer up in a frame gets NaN or pandas' NA for an empty cell.
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Number) and value != value)
+
+
 def _items(value: Any) -> list[Any]:
     several = isinstance(value, Iterable) and not isinstance(_plain(value), str | Mapping)
-    return [item for item in value if item is not None] if several else [value]
+    return [item for item in value if not _is_missing(item)] if several else [value]
 
 
 def _plain(value: Any) -> Any:

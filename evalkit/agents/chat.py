@@ -1,6 +1,5 @@
 """A model or an agent behind an OpenAI-compatible chat endpoint."""
 
-import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -11,8 +10,9 @@ from evalkit.agents.base import Agent, Conversation, History
 from evalkit.cases.lists import tool_call
 from evalkit.errors import SetupError
 from evalkit.frames import cell_text
+from evalkit.judges.llm.completions import FILTERED, check_model, read_completion, request_fields
 from evalkit.judges.llm.endpoint import ApiKey, Endpoint, Post
-from evalkit.judges.llm.failures import CaseFailed, Transient, failure_for, quoted
+from evalkit.judges.llm.failures import CaseFailed
 
 if TYPE_CHECKING:
     import openai
@@ -56,17 +56,11 @@ class ChatAgent(Agent):
         max_tokens: int | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(model, str) or not model.strip():
-            raise SetupError("model must be the name of a model that the service offers, as text.")
+        check_model(model)
+        if not isinstance(system, str | None):
+            raise SetupError(f"system must be text; received a {type(system).__name__}.")
         given = {"tools": tools, "temperature": temperature, "max_tokens": max_tokens, **(parameters or {})}
-        if reserved := {"model", "messages", "stream"}.intersection(given):
-            raise SetupError(f"parameters cannot hold {sorted(reserved)}, which the agent sets itself.")
-        self.model, self.system = model, system
-        self.parameters = {name: value for name, value in given.items() if value is not None}
-        try:
-            json.dumps([system, self.parameters], allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise SetupError(f"system, tools and parameters must be plain JSON: {error}.") from None
+        self.model, self.system, self.parameters = model, system, request_fields(given)
         self._endpoint = Endpoint(base_url, api_key, client)
 
     def __repr__(self) -> str:
@@ -87,29 +81,11 @@ class ChatAgent(Agent):
                 *(m for m in messages if m["role"] != "system"),
             ]
         reply = await post({"model": self.model, "messages": messages, **self.parameters})
-        if reply.status != 200:
-            raise failure_for(
-                reply.status,
-                reply.text,
-                reply.headers,
-                model=self.model,
-                address=self._endpoint.address,
-                parameters=self.parameters,
-            )
-        try:
-            choice = json.loads(reply.text)["choices"][0]
-            message, finish = choice["message"], choice.get("finish_reason")
-            # A refusal is what the user would read, so it is an answer to be judged.
-            content = message.get("content") or message.get("refusal") or ""
-            if isinstance(content, list):
-                content = "".join(part.get("text") or "" for part in content)
-            tools = [tool_call(call) for call in message.get("tool_calls") or ()]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Transient(
-                f"The server sent no chat completion; check base_url: {quoted(reply.text)}"
-            ) from None
-        if finish == "content_filter":
-            raise CaseFailed("The service's content filter blocked the reply.")
-        if finish == "length" and not content:
+        completion = read_completion(reply, self.model, self._endpoint.address, self.parameters)
+        # A refusal is what the user would read, so it is an answer to be judged.
+        content = completion.content or completion.refusal
+        if completion.finish_reason == "content_filter":
+            raise CaseFailed(FILTERED)
+        if completion.finish_reason == "length" and not content:
             raise CaseFailed("The length limit was reached before any answer. Raise max_tokens.")
-        return Answer(cell_text(content), tools_used=tools)
+        return Answer(cell_text(content), tools_used=[tool_call(call) for call in completion.tool_calls])

@@ -8,7 +8,7 @@ import polars as pl
 
 from evalkit.agents.answer import Answer
 from evalkit.cases.columns import canonical_name, header_key, new_names
-from evalkit.cases.conversations import CHAT, conversation_key
+from evalkit.cases.conversations import CHAT, conversation_rows
 from evalkit.cases.identity import with_ids
 from evalkit.cases.lists import TEXTS
 from evalkit.cases.prepare import prepare_cases
@@ -75,17 +75,13 @@ def scripts_of(asked: pl.DataFrame) -> list[Script]:
     """The conversations in either shape. A lone question is one of a single turn."""
     questions = asked["question"].to_list()
     chats = asked["messages"].to_list() if "messages" in asked else [None] * asked.height
-    numbered = asked.with_columns(row=pl.int_range(pl.len()))
-    groups = [[row] for row in range(asked.height)]
-    if "conversation_id" in asked:
-        groups = numbered.group_by(conversation_key(asked), maintain_order=True).agg("row")["row"].to_list()
     scripts: list[Script] = []
 
     def add(rows: list[int], said: list[str], **more: Any) -> None:
         if said:
             scripts.append(Script(scripts[-1].turns.stop if scripts else 0, rows, said, **more))
 
-    for group in groups:
+    for group in conversation_rows(asked):
         turns = [row for row in group if questions[row] is not None and not chats[row]]
         add(turns, [questions[row] for row in turns])
         for row in group:

@@ -3,7 +3,6 @@
 import polars as pl
 
 from evalkit.errors import SetupError
-from evalkit.frames import cell_text
 
 _TRUTH = {
     **dict.fromkeys(["true", "yes", "y", "1", "ja", "sant", "sann", "sand", "pass", "passed"], True),
@@ -13,14 +12,16 @@ _TRUTH = {
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Cells as text. pandas holds whole numbers as floats once a column has a gap, so 42.0 is `42`."""
-    if cells.dtype.is_nested():
-        texts = [None if cell is None else cell_text(cell) for cell in cells.to_list()]
-        return pl.Series(cells.name, texts, dtype=pl.String)
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if cells.dtype == pl.Boolean:
         return cells.cast(pl.String).str.to_titlecase()
-    return cells.cast(pl.String)
+    if cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        return cells.cast(pl.String)
+    # Dates and the like read as they do from a file: `2026-03-01`, with no midnight after it.
+    from evalkit.tables.records import as_written
+
+    return pl.Series(cells.name, [as_written(cell) for cell in cells.to_list()], dtype=pl.String)
 
 
 def as_trimmed(cells: pl.Series) -> pl.Series:
@@ -60,6 +61,6 @@ def _all_read(text: pl.Series, values: pl.Series, wanted: str) -> pl.Series:
     if len(unread):
         raise SetupError(
             f"Column {text.name!r} has {text[unread[0]][:80]!r} in data row {unread[0] + 1}. "
-            f"Write {wanted}, or leave the cell empty."
+            f"Write {wanted}, or leave the cell empty. If the column means something else, rename it."
         )
     return values

@@ -65,10 +65,14 @@ def with_chat_columns(cases: pl.DataFrame) -> pl.DataFrame:
         cases = cases.with_columns(
             messages=pl.when(is_apart).then(pl.concat_list(chat, answer)).otherwise(chat)
         )
+    calls = said_by("tool_call").cast(TEXTS)
+    if "response" in cases and "tools_used" in cases:
+        # Beside a recorded answer, null means unknown tools; a chat without calls does not prove none.
+        calls = pl.when((calls.list.len() > 0) | pl.col("response").is_null()).then(calls)
     derived = {
         "question": said_by("user").list.first(),
         "response": pl.when(replies.list.len() > 0).then(replies.list.join("\n\n")),
-        "tools_used": said_by("tool_call").cast(TEXTS),
+        "tools_used": calls,
     }
     return cases.with_columns(
         (pl.coalesce(name, value) if name in cases else value).alias(name) for name, value in derived.items()
@@ -79,6 +83,14 @@ def conversation_key(cases: pl.DataFrame) -> list[pl.Expr]:
     """Groups rows into conversations. A row with no `conversation_id` is one of its own."""
     alone = pl.when(pl.col("conversation_id").is_null()).then(pl.int_range(pl.len())).alias("alone")
     return [pl.col("conversation_id"), alone, *([pl.col("repeat")] if "repeat" in cases else [])]
+
+
+def conversation_rows(cases: pl.DataFrame) -> list[list[int]]:
+    """The positions of each conversation's turns."""
+    if "conversation_id" not in cases:
+        return [[row] for row in range(cases.height)]
+    keys = cases.select(conversation_key(cases))
+    return keys.with_row_index("row").group_by(keys.columns, maintain_order=True).agg("row")["row"].to_list()
 
 
 def history(cases: pl.DataFrame) -> pl.Series:

@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import polars as pl
 
-from evalkit.cases.conversations import conversation_key, said_by
+from evalkit.cases.conversations import conversation_rows, said_by
 from evalkit.errors import SetupError
 
 
@@ -35,15 +35,14 @@ def with_ids(cases: pl.DataFrame) -> pl.DataFrame:
         return cases.select("id", pl.exclude("id"))
     asked = [said_by("user").list.join("\x1f")] if "messages" in cases else []
     asked += [pl.col("question").str.strip_chars()] if "question" in cases else []
-    texts = cases.with_columns(id=pl.coalesce(*asked, pl.lit("")))
-    if "conversation_id" in cases:
-        key = conversation_key(cases)
-        keyed = texts.select(*key, "id")
-        turns = pl.col("id").over(keyed.columns[:-1], mapping_strategy="join")
-        so_far = turns.list.head(pl.int_range(1, pl.len() + 1).over(keyed.columns[:-1]))
-        texts = keyed.with_columns(id=so_far.list.join("\x1f"))
+    texts = cases.with_columns(id=pl.coalesce(*asked, pl.lit("")))["id"].cast(pl.Binary).to_list()
     # polars' own hash changes between its versions, and saved runs are matched by id.
-    hashes = [blake2b(text, digest_size=6).hexdigest() for text in texts["id"].cast(pl.Binary).to_list()]
+    hashes = [blake2b(text, digest_size=6).hexdigest() for text in texts]
+    for rows in conversation_rows(cases) if "conversation_id" in cases else ():
+        so_far = blake2b(texts[rows[0]], digest_size=6)
+        for row in rows[1:]:
+            so_far.update(b"\x1f" + texts[row])
+            hashes[row] = so_far.hexdigest()
     derived = cases.with_columns(id=pl.Series(hashes, dtype=pl.String))
     nth = pl.int_range(1, pl.len() + 1).over(["id", "repeat"] if "repeat" in cases else "id")
     numbered = pl.when(nth > 1).then(pl.format("{}-{}", "id", nth)).otherwise("id")

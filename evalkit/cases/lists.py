@@ -150,7 +150,8 @@ def _parse(cell: str) -> list[str]:
         elif not re.search(r"""['"{]""", inner) or (value := literal(cell)) is None:
             value = _typed(pl.Series([inner])).to_list()[0] or []
     items = value if isinstance(value, list | tuple | set) else [value]
-    return [cell_text(item) for item in items if item is not None]
+    # A frame pads a short list with NaN, the one value that differs from itself.
+    return [cell_text(item) for item in items if item is not None and item == item]
 
 
 def typed_items(items: object) -> tuple[str, ...]:

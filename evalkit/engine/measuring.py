@@ -29,6 +29,8 @@ MEASURED = pl.Schema(
 )
 # In these columns `[]` is a statement. In the others it gives a method nothing to work with.
 _MAY_BE_EMPTY = ("expected_tools", "tools_used")
+# A case with only words to avoid still has something to check.
+_STAND_INS = {"keywords": ("forbidden_keywords",)}
 
 
 def as_measured(frame: pl.DataFrame) -> pl.DataFrame:
@@ -43,10 +45,9 @@ def as_measured(frame: pl.DataFrame) -> pl.DataFrame:
 def check_columns(assignment: Assignment, columns: list[str]) -> None:
     """Refuse a method that needs a column which the cases do not have at all."""
     method = assignment.method
-    for need in method.needs:
-        name = need.split("|")[0]
+    for name in method.needs:
         is_per_case = assignment.chosen_by_cases and name not in ("question", "response")
-        if need.endswith("?") or is_per_case or any(option in columns for option in need.split("|")):
+        if is_per_case or _providers(name, columns):
             continue
         fix = "Get answers with run_agent(cases, agent)" if name == "response" else "Add it"
         own = next((column for column in columns if column not in ALIASES), "my column")
@@ -68,10 +69,8 @@ def triage(cases: pl.DataFrame, assignment: Assignment) -> tuple[pl.DataFrame, p
     obstacles = [(~pl.lit(chosen["applies"]), "skipped", pl.lit(assignment.why_skipped))]
     if "error" in cases:
         obstacles.append((pl.col("error").is_not_null(), "error", "The agent failed: " + pl.col("error")))
-    for need in method.needs:
-        name = need.split("|")[0].rstrip("?")
-        if name in cases or not need.endswith("?"):
-            obstacles.append((_lacks(cases, need.rstrip("?")), "invalid", pl.lit(f"The case has no {name}.")))
+    for name in method.needs or _providers("response", cases.columns):
+        obstacles.append((_lacks(cases, name), "invalid", pl.lit(f"The case has no {name}.")))
     # No model is asked about an empty response. A text check can say more than that it is empty.
     is_costly = "response" in method.needs and not method.is_text_check
     is_empty = ~pl.col("response").str.contains(r"\S") if is_costly else pl.lit(False)
@@ -90,6 +89,10 @@ def triage(cases: pl.DataFrame, assignment: Assignment) -> tuple[pl.DataFrame, p
     return cases.with_columns(chosen["own_rule"]), as_measured(settled)
 
 
+def _providers(need: str, columns: list[str]) -> list[str]:
+    return [name for name in (need, *_STAND_INS.get(need, ())) if name in columns]
+
+
 def _lacks(cases: pl.DataFrame, need: str) -> pl.Expr:
     def is_given(name: str) -> pl.Expr:
         if name == "question":
@@ -98,7 +101,7 @@ def _lacks(cases: pl.DataFrame, need: str) -> pl.Expr:
             return (pl.col(name).list.len() > 0).fill_null(False)
         return pl.col(name).is_not_null()
 
-    return ~pl.any_horizontal(pl.lit(False), *(is_given(name) for name in need.split("|") if name in cases))
+    return ~pl.any_horizontal(pl.lit(False), *map(is_given, _providers(need, cases.columns)))
 
 
 def with_history(cases: pl.DataFrame, assignments: list[Assignment]) -> pl.DataFrame:

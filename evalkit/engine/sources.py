@@ -46,9 +46,14 @@ class Source(Protocol):
     def scored(self, assignments: list[Assignment], scoring: Scoring) -> Iterator[Part]: ...
 
 
+def is_dask(cases: object) -> bool:
+    """Whether `cases` is a Dask DataFrame, found without importing Dask."""
+    return hasattr(cases, "__dask_graph__")
+
+
 def source_for(cases: Any, columns: Mapping[str, str] | None, *, in_batches: bool) -> Source:
     """The source that suits `cases`. Only with `in_batches` can it yield more than one part."""
-    if hasattr(cases, "__dask_graph__"):
+    if is_dask(cases):
         return OnDask(cases, columns)
     if in_batches and isinstance(cases, pl.LazyFrame):
         return InBatches(cases, columns)
@@ -76,12 +81,11 @@ class InMemory:
     """A pandas frame, a polars frame or a file, read whole."""
 
     def __init__(self, cases: Any, columns: Mapping[str, str] | None) -> None:
-        self.cases = prepare_cases(cases, columns)
+        given = cases.collect() if isinstance(cases, pl.LazyFrame) else cases
+        self.cases = prepare_cases(given, columns)
         self.columns = self.cases.columns
-        is_frame = hasattr(cases, "shape")
-        self.headers: Mapping[str, str] = (
-            new_names(list(map(str, cases.columns)), columns) if is_frame else {}
-        )
+        is_file = isinstance(given, str | os.PathLike)
+        self.headers: Mapping[str, str] = {} if is_file else new_names(list(map(str, given.columns)), columns)
         self.set_ups = _distinct_set_ups(self.cases)
 
     def scored(self, assignments: list[Assignment], scoring: Scoring) -> Iterator[Part]:

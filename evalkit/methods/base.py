@@ -52,7 +52,7 @@ class Method(ABC):
     @property
     @abstractmethod
     def needs(self) -> tuple[str, ...]:
-        """The columns without which a case is invalid. `a|b` is either; `a?` counts where the set has it."""
+        """The columns without which a case is invalid. A method that names none gets the answered cases."""
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -129,6 +129,7 @@ class Method(ABC):
     def _require_flags(self, *options: str) -> None:
         for option in options:
             self._require(option, getattr(self, option) in (True, False), "True or False")
+            self._set(option, bool(getattr(self, option)))
 
     def _require_on_scale(self, option: str) -> None:
         value, (low, high) = getattr(self, option), self.scale or (-float("inf"), float("inf"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -28,6 +28,7 @@ class Check(Method):
     function: Callable[[Any], Any] | None = field(default=None, repr=False)
     threshold: float | None = None
 
+    needs = ()
     rule = "threshold"
 
     def __post_init__(self) -> None:
@@ -39,10 +40,6 @@ class Check(Method):
             self._require_on_scale("threshold")
 
     @property
-    def needs(self) -> tuple[str, ...]:
-        return ("response?",)
-
-    @property
     def scale(self) -> tuple[float, float] | None:
         return (0, 1) if self.threshold is None else None
 
@@ -52,7 +49,7 @@ class Check(Method):
         as_passed = (
             pl.col(name).alias(header) for header, name in scoring.headers.items() if header not in cases
         )
-        frame = as_shown(cases.drop("own_rule", "history", strict=False)).with_columns(as_passed)
+        frame = as_shown(cases.drop("own_rule")).with_columns(as_passed)
         try:
             values = result_series(self.function(from_polars(frame, scoring.kind)), frame)
         except Exception as error:
@@ -76,6 +73,14 @@ class Check(Method):
             pl.lit("The check returned no value for this case.")
         )
         return scores.to_frame("score").with_columns(invalid=nothing)
+
+    def with_rule(self, rule: Any) -> Self:
+        if self.threshold is None and rule is not None:
+            raise SetupError(
+                f"{self.name} holds only passes and fails, so it has no rule to set; received {rule!r}. "
+                "Change the method, and use evaluate(results.cases, ...)."
+            )
+        return super().with_rule(rule)
 
     def passes(self) -> pl.Expr:
         return pl.col("score") >= (1 if self.threshold is None else self.threshold)

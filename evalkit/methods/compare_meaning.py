@@ -21,6 +21,8 @@ class CompareMeaning(Method):
     threshold: float = 50
     name: str = field(default="compare_meaning", kw_only=True)
 
+    needs = ("question", "response", "expected_response")
+    scale = (0, 100)
     rule = "threshold"
 
     def __post_init__(self) -> None:
@@ -30,14 +32,6 @@ class CompareMeaning(Method):
         self._require(
             "threshold", not 0 < self.threshold < 1, "on the 0-100 scale, such as 70, and not a share"
         )
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("question", "response", "expected_response")
-
-    @property
-    def scale(self) -> tuple[float, float]:
-        return (0, 100)
 
     @property
     def task(self) -> MeaningTask:

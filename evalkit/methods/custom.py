@@ -33,6 +33,8 @@ class Custom(Method):
     failing: Mapping[str, str] = field(default_factory=dict)
     examples: Sequence[Example] = field(default=(), repr=False)
 
+    needs = ("question", "response")
+    scale = None
     rule = "passing"
 
     def __post_init__(self) -> None:
@@ -62,14 +64,6 @@ class Custom(Method):
     def labels(self) -> dict[str, str]:
         """Every label with its description, sorted, so that the order tells the judge no outcome."""
         return dict(sorted({**self.passing, **self.failing}.items()))
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("question", "response")
-
-    @property
-    def scale(self) -> None:
-        return None
 
     @property
     def task(self) -> LabelTask:

@@ -21,15 +21,12 @@ class ExactMatch(Method):
     ignore_whitespace: bool = False
     name: str = field(default="exact_match", kw_only=True)
 
+    needs = ("response", "expected_response")
     is_text_check = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_flags("case_sensitive", "ignore_whitespace")
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("response", "expected_response")
 
     def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
         return cases.select(score=self._equal().cast(pl.Float64))

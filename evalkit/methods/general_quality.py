@@ -21,13 +21,8 @@ class GeneralQuality(Method):
 
     name: str = field(default="general_quality", kw_only=True)
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("question", "response")
-
-    @property
-    def scale(self) -> tuple[float, float]:
-        return (0, 100)
+    needs = ("question", "response")
+    scale = (0, 100)
 
     @property
     def task(self) -> QualityTask:

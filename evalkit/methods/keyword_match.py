@@ -45,9 +45,7 @@ class KeywordMatch(Method):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (
-            ("response",) if self.keywords or self.forbidden else ("response", "keywords|forbidden_keywords")
-        )
+        return ("response",) if self.keywords or self.forbidden else ("response", "keywords")
 
     def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
         wanted = pl.lit(list(self.keywords), TEXTS)

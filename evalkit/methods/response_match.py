@@ -30,16 +30,13 @@ class ResponseMatch(Method):
     operator: str = "equals"
     name: str = field(default="response_match", kw_only=True)
 
+    needs = ("response",)
     is_text_check = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         allowed = f"one of {', '.join(_OPERATORS.values())}"
         self._require("operator", header_key(str(self.operator)) in _OPERATORS, allowed)
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("response",)
 
     def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
         own = [spelling_key("comparison_operator")] if "comparison_operator" in cases else []

@@ -50,6 +50,8 @@ class Rubric(Method):
     version: int = 1
     refined_on: Sequence[str] = field(default=(), repr=False)
 
+    needs = ("question", "response")
+    scale = (1, 5)
     rule = "passing_grade"
 
     def __post_init__(self) -> None:
@@ -95,14 +97,6 @@ class Rubric(Method):
                 with replacing(target.with_stem(f"{target.stem}.v{kept}")) as scratch:
                     shutil.copyfile(target, scratch)
         write_versioned(options_of(self), path)
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("question", "response")
-
-    @property
-    def scale(self) -> tuple[float, float]:
-        return (1, 5)
 
     @property
     def task(self) -> GradeTask:

@@ -70,6 +70,8 @@ def _as_typed(value: Any, annotation: str) -> Any:
     """Read `"0,7"` where a number belongs and `"Yes"` where a flag does. The method checks the rest."""
     if not isinstance(value, str):
         return value
+    if annotation == str(int) and value.isdecimal():
+        return int(value)
     for wanted, read in (("float", as_number), ("bool", as_boolean)):
         if wanted in annotation:
             with suppress(SetupError):
@@ -89,7 +91,8 @@ def read_versioned(path: PathLike) -> dict[str, Any]:
     """A TOML file's contents. One typed by hand needs no version."""
     from evalkit.tables import read_toml
 
-    contents = read_toml(path)
+    if not (contents := read_toml(path)):
+        raise SetupError(f"{path} is empty. Check that it is the right file, and that it was saved.")
     check_format(contents.pop("format", FORMAT), FORMAT, path)
     return contents
 

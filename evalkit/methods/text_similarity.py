@@ -25,6 +25,7 @@ class TextSimilarity(Method):
     model: str | Encoder = DEFAULT_MODEL
     name: str = field(default="text_similarity", kw_only=True)
 
+    needs = ("response", "expected_response")
     rule = "threshold"
 
     def __post_init__(self) -> None:
@@ -35,10 +36,6 @@ class TextSimilarity(Method):
         self._require(
             "model", isinstance(self.model, str | Encoder), "a name, a folder or an EmbeddingEndpoint"
         )
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("response", "expected_response")
 
     def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
         pairs = cases.select("response", "expected_response").with_row_index("row")

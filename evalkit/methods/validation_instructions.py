@@ -14,9 +14,7 @@ class ValidationInstructions(Method):
 
     name: str = field(default="validation_instructions", kw_only=True)
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("question", "response", "validation_instructions")
+    needs = ("question", "response", "validation_instructions")
 
     @property
     def task(self) -> InstructionsTask:

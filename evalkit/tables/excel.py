@@ -72,7 +72,7 @@ def write_excel(table: pl.DataFrame, path: Path) -> None:
             for row, value in enumerate(column.to_list(), 1):
                 if value is not None:
                     write(row, index, value)
-            longest = column.cast(pl.String).str.len_chars().quantile(0.9) or 0
+            longest = column.alias("").cast(pl.String).str.len_chars().quantile(0.9) or 0
             width = min(max(float(longest), len(column.name) + 2), 60) + 2
             page.set_column(index, index, width, text if is_text and longest < 255 else None)
         page.freeze_panes(1, 0)
@@ -181,7 +181,7 @@ def _restore_as_typed(rows: list[list[str | None]], data: bytes, sheet: str) -> 
 
 def _split_long(column: pl.Series) -> list[pl.Series]:
     """A column, and further columns for text that goes on past what an Excel cell holds."""
-    if column.dtype != pl.String or not (column.str.len_bytes() > _MAX_CELL_UNITS).any():
+    if column.dtype != pl.String or not (column.alias("").str.len_bytes() > _MAX_CELL_UNITS).any():
         return [column]
     parts = enumerate(zip_longest(*map(_pieces, column)), 1)
     return [

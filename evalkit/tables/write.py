@@ -31,6 +31,8 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
         elif suffix in (".csv", ".tsv"):
             write_delimited(_flatten(frame), scratch, "\t" if suffix == ".tsv" else ",")
         else:
+            if suffix != ".parquet":  # JSON has no bytes.
+                frame = frame.with_columns(map(_flat, frame.select(pl.col(pl.Binary))))
             writers = {
                 ".jsonl": frame.write_ndjson,
                 ".json": frame.write_json,
@@ -42,7 +44,8 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 
 def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
     """Leave only what a spreadsheet cell holds exactly: text, numbers and true/false."""
-    return pl.DataFrame([_flat(column) for column in frame.iter_columns()])
+    # Nameless meanwhile, since polars takes a name such as * for a pattern.
+    return pl.DataFrame([_flat(column.alias("")).alias(column.name) for column in frame.iter_columns()])
 
 
 def _flat(column: pl.Series) -> pl.Series:

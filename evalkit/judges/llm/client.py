@@ -16,6 +16,7 @@ from evalkit.cache import Cache
 from evalkit.concurrency import for_each, run
 from evalkit.errors import RunStopped
 from evalkit.judges.base import Usage
+from evalkit.judges.llm.completions import FILTERED, read_completion
 from evalkit.judges.llm.endpoint import Endpoint, HttpReply, Post
 from evalkit.judges.llm.failures import (
     CaseFailed,
@@ -24,7 +25,6 @@ from evalkit.judges.llm.failures import (
     TimedOut,
     Transient,
     Unreachable,
-    failure_for,
     quoted,
 )
 from evalkit.judges.llm.pacing import Pacer
@@ -221,36 +221,17 @@ class _Batch:
 
     def _text_of(self, reply: HttpReply) -> str:
         client = self._client
-        if reply.status != 200:
-            raise failure_for(
-                reply.status,
-                reply.text,
-                reply.headers,
-                model=client.model,
-                address=client.endpoint.address,
-                parameters=client.parameters,
-            )
-        try:
-            completion = json.loads(reply.text)
-            choice = completion["choices"][0]
-            message, finish = choice.get("message") or {}, choice.get("finish_reason")
-            content, refusal = message.get("content"), message.get("refusal")
-            if isinstance(content, list):  # Some services send a reasoning model's reply in parts.
-                content = "".join(part.get("text") or "" for part in content)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Transient(
-                f"The server sent no chat completion; check base_url: {quoted(reply.text)}"
-            ) from None
+        completion = read_completion(reply, client.model, client.endpoint.address, client.parameters)
         client.counts["calls"] += 1
         for name in ("prompt_tokens", "completion_tokens"):
             with suppress(KeyError, TypeError):  # Not every server counts tokens.
-                client.counts[name] += completion["usage"][name]
-        if refusal:
-            raise CaseFailed(f"The model refused to judge the case: {quoted(str(refusal))}")
-        if finish == "length":
+                client.counts[name] += completion.usage[name]
+        if completion.refusal:
+            raise CaseFailed(f"The model refused to judge the case: {quoted(completion.refusal)}")
+        if completion.finish_reason == "length":
             raise CaseFailed(
                 "The reply was cut off at the length limit. Raise max_tokens or shorten the case."
             )
-        if finish == "content_filter":
-            raise CaseFailed("The service's content filter blocked the reply.")
-        return content if isinstance(content, str) else ""
+        if completion.finish_reason == "content_filter":
+            raise CaseFailed(FILTERED)
+        return completion.content

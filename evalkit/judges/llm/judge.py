@@ -1,6 +1,5 @@
 """The public face of the LLM judge."""
 
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import polars as pl
 from evalkit.errors import RunStopped, SetupError
 from evalkit.judges.base import Usage, verdict_schema
 from evalkit.judges.llm.client import ChatClient
+from evalkit.judges.llm.completions import check_model, request_fields
 from evalkit.judges.llm.endpoint import ApiKey, Endpoint
 from evalkit.judges.llm.failures import CaseFailed
 from evalkit.judges.llm.prompts import Prompt, Request, as_data, requests_for
@@ -16,8 +16,6 @@ from evalkit.judges.tasks import Task
 
 if TYPE_CHECKING:
     import openai
-
-_RESERVED = {"model", "messages", "response_format", "stream"}
 
 
 class LLMJudge:
@@ -56,11 +54,7 @@ class LLMJudge:
         max_tokens: int | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(model, str) or not model.strip():
-            received = repr(model) if isinstance(model, str) else f"a {type(model).__name__}"
-            raise SetupError(
-                f"model must be the name of a model that the service offers; received {received}."
-            )
+        check_model(model)
         if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
             raise SetupError(f"concurrency must be a whole number from 1, or None; received {concurrency!r}.")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
@@ -68,13 +62,7 @@ class LLMJudge:
         if not isinstance(cache, bool):
             raise SetupError(f"cache must be True or False; received {cache!r}. EVALKIT_CACHE_DIR moves it.")
         given = {"temperature": temperature, "max_tokens": max_tokens, **(parameters or {})}
-        if reserved := _RESERVED.intersection(given):
-            raise SetupError(f"parameters cannot hold {sorted(reserved)}, which the judge sets itself.")
-        sent = {name: value for name, value in given.items() if value is not None}
-        try:
-            json.dumps(sent, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise SetupError(f"temperature, max_tokens and parameters must be plain JSON: {error}.") from None
+        sent = request_fields(given, "response_format")
         self._client = ChatClient(
             model, Endpoint(base_url, api_key, client), sent, concurrency, timeout, cache
         )
