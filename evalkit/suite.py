@@ -38,7 +38,10 @@ class Suite:
         """Read a suite from a TOML file. An entry with `file =` is a rubric in a file beside it."""
         sections = {header_key(section.name): section.name for section in fields(cls)}
         contents: dict[str, list[Any]] = {}
-        for key, entries in read_versioned(path).items():
+        written = read_versioned(path)
+        if "grades" in written:
+            raise SetupError(f"{path} is a rubric and not a suite. Open it with Rubric.load(path).")
+        for key, entries in written.items():
             if header_key(key) not in sections:
                 raise SetupError(
                     f"{path}: a suite has no section {key!r}. {suggestion(key, sections.values())}"

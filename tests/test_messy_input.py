@@ -144,3 +144,80 @@ def test_a_rubrics_version_may_be_quoted(tmp_path):
     ek.Rubric("kind", "Is kind.", dict.fromkeys(range(1, 6), "Text"), version=2).save(file)
     file.write_text(file.read_text().replace("version = 2", 'version = "2"'))
     assert ek.Rubric.load(file).version == 2
+
+
+def test_a_rubric_file_given_as_a_suite_is_named_as_one(datasets):
+    with pytest.raises(ek.SetupError, match=r"Rubric\.load"):
+        ek.Suite.load(next(path for path in datasets.glob("*.toml") if "[grades]" in path.read_text()))
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_data_row_that_spells_column_names_is_not_the_header(place, tmp_path):
+    rows = ["Why?,So.,Low,Pay,Done"] * 2
+    rows.insert(place, "How?,Thus.,Critical,Query,Error")
+    (tmp_path / "cases.csv").write_text("\n".join(["question,response,priority,kind,state", *rows]))
+    assert list(ek.read_cases(tmp_path / "cases.csv")["question"]) == [row[:4] for row in rows]
+
+
+def test_a_json_key_may_look_like_a_pattern(tmp_path):
+    (tmp_path / "cases.jsonl").write_text('{"question": "Why?", "^q.*$": 1, "*": 2}')
+    assert ek.read_cases(tmp_path / "cases.jsonl").iloc[0].tolist() == ["Why?", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ['["a b", 25]', "['a b', 25, nan]", "[np.str_('a b'), np.int64(25)]", "['a b' '25' None]", ["a b", 25]],
+)
+def test_lists_as_python_prints_them(cell):
+    cases = pd.DataFrame({"response": ["25"], "expected_response": [cell], "keywords": [cell]})
+    read = ek.evaluate(cases, ek.ExactMatch()).cases
+    assert read["expected_response"][0] == read["keywords"][0] == ["a b", "25"]
+
+
+def test_a_comma_inside_a_bracketed_number_does_not_split_it():
+    assert ek.KeywordMatch("[1,500; 2,000]").keywords == ("1,500", "2,000")
+
+
+def test_an_expected_list_of_numbers_is_one_answer():
+    cases = pd.DataFrame({"response": ["1", "[1, 2]"], "expected_response": "[1, 2]"})
+    assert statuses(ek.evaluate(cases, ek.ExactMatch())) == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"role": "assistant", "content": np.nan, "tool_calls": [{"name": "clock", "arguments": ""}]},
+        {"role": "assistant", "tool_calls": np.nan, "function_call": {"name": "clock", "arguments": "{}"}},
+        {"role": "model", "tool_calls": [{"tool": "clock", "tool_input": {}}]},
+    ],
+)
+def test_tool_calls_as_logs_hold_them(reply):
+    chat = [
+        {"role": "user", "content": "Time?", "tool_calls": np.nan},
+        reply,
+        {"role": "model", "content": "Noon"},
+    ]
+    strict = ek.ToolUse([{"name": "clock", "arguments": {}}], allow_extra=False, compare_arguments=True)
+    results = ek.evaluate(pd.DataFrame({"messages": [chat]}), strict)
+    assert (statuses(results), results.cases["response"][0]) == (["pass"], "Noon")
+
+
+def test_a_custom_tests_outcomes_are_read_as_typed():
+    custom = ek.Custom("tone", "Is it kind?", passing={"Kind": "Warm"}, failing={"Curt": "Short"})
+    assert list(custom.with_rule({"Curt": "Pass", "Kind": "No"}).passing) == ["Curt"]
+    assert list(custom.with_rule({"passing": "Curt"}).passing) == ["Curt"]
+    with pytest.raises(ek.SetupError, match="perhaps"):
+        custom.with_rule({"Curt": "perhaps"})
+
+
+def test_examples_from_a_sheet_keep_their_marks():
+    rows = [
+        {"question": "Q", "response": "A", "grade": grade, "good": good}
+        for grade, good in (("2", "No"), (4.0, np.nan), (np.int64(5), np.True_))
+    ]
+    rubric = ek.Rubric("kind", "Is kind.", dict.fromkeys(range(1, 6), "Text"), examples=rows)
+    assert [(example.grade, example.good) for example in rubric.examples] == [
+        (2, False),
+        (4, None),
+        (5, True),
+    ]

@@ -12,7 +12,8 @@ from evalkit.frames import cell_text
 # Roles are system, user, assistant, tool_call (its content in the form of `tool_call`) and tool.
 CHAT = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 
-_ROLES = {"human": "user", "ai": "assistant", "bot": "assistant", "developer": "system", "function": "tool"}
+_ROLES = {"human": "user", "developer": "system", "function": "tool"}
+_ROLES |= dict.fromkeys(["ai", "bot", "agent", "model"], "assistant")
 
 
 def as_chat(cells: pl.Series) -> pl.Series:
@@ -31,11 +32,10 @@ def _flattened(chat: Any) -> list[dict[str, str]] | None:
         message = literal(item) if isinstance(item, str) else item
         if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
             return None
-        role, content, calls = (
-            message["role"].lower(),
-            message.get("content"),
-            message.get("tool_calls") or [],
-        )
+        # Messages that have been through a frame hold NaN for the fields that they lack.
+        message = {key: value for key, value in message.items() if value == value}
+        role, content = message["role"].lower(), message.get("content")
+        calls = message.get("tool_calls") or message.get("function_call") or []
         if isinstance(content, list):
             parts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
             content = "\n".join(str(part) for part in parts if part)

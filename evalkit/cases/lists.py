@@ -18,6 +18,10 @@ _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”"""
 _QUOTED_ITEMS = rf"(?:(?:{_QUOTED})[\s,;]*)"
 _QUOTED_LIST = rf"(?s)^\s*\[\s*{_QUOTED_ITEMS}*\]\s*$"
 _SAVED_LIST = rf"(?s)^\s*(?:\[.*\]|\{{.*\}}|\(\s*{_QUOTED_ITEMS}+\)|{_QUOTED_ITEMS}+)\s*$"
+# What Python prints beside quoted items: numbers, the gaps of a padded list, and NumPy's `np.str_('a')`.
+_GAP = r"nan|NaN|None|null|<NA>"
+_ITEM = rf"(?:np\.\w+\()?({_QUOTED}|-?[0-9]+(?:[.,][0-9]+)*\b|{_GAP})\)?[\s,;]*"
+_PRINTED_LIST = rf"(?s)^\s*\[\s*(?:{_ITEM})*\]\s*$"
 _BREAK = "\x1f"
 
 
@@ -44,10 +48,12 @@ def as_passages(cells: pl.Series) -> pl.Series:
     text = as_text(cells)
     whole = pl.when(pl.first().str.contains(r"\S")).then(pl.concat_list(pl.first()))
     lists = text.to_frame().select(whole).to_series()
-    is_saved = text.str.contains(_QUOTED_LIST)
+    is_saved = text.str.contains(_PRINTED_LIST)
     if not is_saved.any():
         return lists
-    return _where(is_saved, as_passages(_saved(text, _QUOTED_LIST)), lists)
+    # With no quoted item, `[1, 2]` is likelier to be the answer than two answers.
+    is_saved &= text.str.contains("[\"'“]") | ~text.str.contains("[0-9]")
+    return _where(is_saved, as_passages(_saved(text, _PRINTED_LIST)), lists)
 
 
 def as_tools(cells: pl.Series) -> pl.Series:
@@ -64,15 +70,18 @@ def tool_call(call: Any) -> str:
     if not isinstance(call, Mapping):
         return cell_text(call)
     call = call["function"] if isinstance(call.get("function"), Mapping) else call
-    if call.get("name") is None:
-        return cell_text(call)
-    keys = ("arguments", "args", "kwargs", "input", "input_parameters")
-    arguments = next((call[key] for key in keys if call.get(key) is not None), None)
-    if arguments is None:
-        return cell_text(call["name"])
-    if isinstance(arguments, str) and (parsed := literal(arguments)) is not None:
+    name = _first_of(call, "name", "tool_name", "tool")
+    arguments = _first_of(call, "arguments", "args", "kwargs", "input", "input_parameters", "tool_input")
+    if name is None or arguments is None:
+        return cell_text(call if name is None else name)
+    # Some servers send empty text for a call with no arguments.
+    if isinstance(arguments, str) and (parsed := literal(arguments or "{}")) is not None:
         arguments = parsed
-    return cell_text({"name": call["name"], "arguments": _comparable(arguments)})
+    return cell_text({"name": name, "arguments": _comparable(arguments)})
+
+
+def _first_of(call: Mapping[str, Any], *keys: str) -> Any:
+    return next((call[key] for key in keys if call.get(key) is not None), None)
 
 
 def _comparable(value: Any) -> Any:
@@ -144,14 +153,20 @@ def _parse(cell: str) -> list[str]:
         # Numbers in a list stay as they were written: 1.10 is not 1.1.
         value = json.loads(cell) if "{" in cell else json.loads(cell, parse_float=str, parse_int=str)
     except (ValueError, RecursionError):
-        if re.fullmatch(rf"(?s)\s*{_QUOTED_ITEMS}*", inner):
+        if re.fullmatch(rf"(?s)\s*(?:{_ITEM})*+", inner):
             # Item by item: Python would glue NumPy's comma-less ['a' 'b'] into one text.
-            value = [literal(item) or item[1:-1] for item in re.findall(f"(?s){_QUOTED}", inner)]
+            value = [_printed(item) for item in re.findall(f"(?s){_ITEM}", inner)]
         elif not re.search(r"""['"{]""", inner) or (value := literal(cell)) is None:
             value = _typed(pl.Series([inner])).to_list()[0] or []
     items = value if isinstance(value, list | tuple | set) else [value]
     # A frame pads a short list with NaN, the one value that differs from itself.
     return [cell_text(item) for item in items if item is not None and item == item]
+
+
+def _printed(item: str) -> str | None:
+    if item[0] in "\"'“":
+        return literal(item) or item[1:-1]
+    return None if re.fullmatch(_GAP, item) else item
 
 
 def typed_items(items: object) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from evalkit.cases.cells import as_boolean
 from evalkit.cases.columns import suggestion
 from evalkit.errors import SetupError
 from evalkit.judges.tasks import Example, LabelTask
@@ -85,9 +86,10 @@ class Custom(Method):
     def with_rule(self, rule: Any) -> Self:
         """A copy in which the given labels pass. A mapping of label to True or False moves only those."""
         if isinstance(rule, Mapping) and "passing" in rule and "passing" not in self.labels:
-            rule = list(rule["passing"])
+            rule = rule["passing"] if isinstance(rule["passing"], str) else list(rule["passing"])
         if isinstance(rule, Mapping):
-            outcomes = dict.fromkeys(self.passing, True) | {k: v in (True, "pass") for k, v in rule.items()}
+            stated = as_boolean(pl.Series(self.name, [str(outcome) for outcome in rule.values()]))
+            outcomes = dict.fromkeys(self.passing, True) | dict(zip(rule, stated, strict=True))
         else:
             is_several = isinstance(rule, Iterable) and not isinstance(rule, str)
             outcomes = dict.fromkeys(rule if is_several else [rule], True)

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
+import polars as pl
+
+from evalkit.cases.cells import as_boolean
 from evalkit.errors import SetupError
 from evalkit.frames import cell_text
 from evalkit.judges.tasks import Example
@@ -25,16 +28,15 @@ def checked_examples(
                 f"{owner}: example {position} is {str(given)[:120]}. "
                 f"It needs question, response and grade, and takes only {keys}."
             ) from None
-        if example.grade not in grades or isinstance(example.grade, bool):
+        grade = next((grade for grade in grades if str(grade) == _text(example.grade)), None)
+        if grade is None:
             raise SetupError(
                 f"{owner}: example {position} has the grade {example.grade!r}. "
                 f"Use one of {', '.join(map(repr, grades))}."
             )
-        grade = next(grade for grade in grades if grade == example.grade)
+        good = as_boolean(pl.Series("good", [_text(example.good)]))[0] if example.good is not None else None
         texts = {name: _text(getattr(example, name)) for name in _TEXTS}
-        checked.append(
-            Example(grade=grade, good=None if example.good is None else bool(example.good), **texts)
-        )
+        checked.append(Example(grade=grade, good=good, **texts))
     return tuple(checked)
 
 

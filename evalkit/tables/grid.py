@@ -39,16 +39,28 @@ def find_header(rows: Sequence[Row], is_known: IsKnown) -> Header | None:
         return None
     usual_width = median_low([len(cells) for _, cells in top if not cells[0].startswith("#")] or [1])
 
-    def rank(index: int, cells: list[str]) -> tuple[int, bool, bool, int]:
-        known = len({cell for cell in cells if len(cell) <= _LONGEST_NAME and is_known(cell)})
-        # A comment may list the columns, and a real header may be written as a comment.
-        is_comment = cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
+    def rank(index: int, cells: list[str], known: int) -> tuple[int, bool, bool, int]:
         # A row of group names, such as Input and Output, leaves gaps. So may a header, over a row index.
         is_wide = len(cells) >= (usual_width if known > 1 else min(usual_width, 2))
-        return known, not is_comment, is_wide, -index
+        # A comment may list the columns, and a real header may be written as a comment.
+        return known, not _is_comment(cells), is_wide, -index
 
-    known, _, _, negated = max(rank(index, cells) for index, cells in top)
+    ranks, width_above = [], 0
+    for index, cells in top:
+        known = len({cell for cell in cells if len(cell) <= _LONGEST_NAME and is_known(cell)})
+        if not filled(rows[index - 1]):
+            width_above = 0
+        # Below a header, cells such as Critical, Query and Error are data, however many names they spell.
+        if len(cells) > width_above or known == len(cells):
+            ranks.append(rank(index, cells, known))
+        if known and len(set(cells)) == len(cells) > 2 and not _is_comment(cells):
+            width_above = max(width_above, len(cells))
+    known, _, _, negated = max(ranks)
     return Header(-negated, rows[-negated], known)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
 
 
 def to_frame(path: Path, rows: Sequence[Row], width: int) -> pl.DataFrame:

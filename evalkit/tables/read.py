@@ -42,7 +42,8 @@ def read_table(path: PathLike, *, is_known: IsKnown, sheet: str | int | None = N
 
 def _check_cells(path: Path, table: pl.DataFrame) -> None:
     for column in table.iter_columns():
-        texts = column if column.dtype == pl.String else column.list.join("")
+        cells = column.alias("")  # polars would take a name such as * for a pattern.
+        texts = cells if cells.dtype == pl.String else cells.list.join("")
         # Bytes are counted for free, and there are never fewer of them than of characters.
         if (texts.str.len_bytes() > MAX_CELL_CHARACTERS).any():
             for index in (texts.str.len_chars() > MAX_CELL_CHARACTERS).arg_true():
