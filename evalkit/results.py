@@ -117,7 +117,8 @@ class Results:
     def conversations(self) -> Any:
         """A row per conversation and method. It passes when all its scored turns do.
 
-        A turn whose `critical` is false cannot fail it. An `error` on a turn leaves it undecided.
+        A turn whose `critical` is false cannot fail it. An `error` on a turn leaves it undecided. Where
+        turns choose different methods, as in the Kit's Multi-turn tests, `overall` covers them all.
         """
         key = self._group_columns(["conversation_id", *(["repeat"] if "repeat" in self.run.columns else [])])
         counts = pl.col("critical").fill_null(True) if "critical" in self.run.columns else pl.lit(True)
@@ -127,6 +128,9 @@ class Results:
         turns = self._in_case_order(tables, beside=["conversation_id", "critical"]).drop_nulls(
             "conversation_id"
         )
+        if len(self.origin.per_case) == len(self.methods) > 1:
+            overall = turns.filter(pl.col("status") != "skipped").with_columns(method=pl.lit("overall"))
+            turns = pl.concat([overall, turns])
         verdicts = turns.group_by(*key, "method", maintain_order=True).agg(
             status=turn.cast(pl.Enum(ranks)).min().cast(pl.String),
             turns=pl.len(),

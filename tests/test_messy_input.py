@@ -221,3 +221,18 @@ def test_examples_from_a_sheet_keep_their_marks():
         (4, None),
         (5, True),
     ]
+
+
+def test_a_conversation_whose_turns_choose_different_methods_gets_one_verdict():
+    turns = {
+        "conversation_id": ["a", "a", "b", "b"],
+        "test_type": ["ExactMatch", "KeywordMatch"] * 2,
+        "critical": [True, True, True, False],
+        "response": ["yes", "no"] * 2,
+        "expected_response": "yes",
+    }
+    verdicts = ek.evaluate(pl.DataFrame(turns)).conversations().filter(method="overall")
+    assert verdicts.select("conversation_id", "status", "turns").rows() == [
+        ("a", "fail", 2),
+        ("b", "pass", 2),
+    ]

@@ -43,7 +43,7 @@ TEST_TYPES = {header_key(name): method for method, names in _NAMED.items() for n
 _OPEN = ("generativeanswers", "generativeanswer", "rubric", "multiturn")
 
 _TYPE = pl.col("type")
-SET_UP = {
+SET_UP: dict[str, pl.DataType | type[pl.DataType]] = {
     "test_type": pl.String,
     "rubric": pl.String,
     "threshold": pl.Float64,

@@ -19,12 +19,12 @@ STATUS = pl.Enum(["pass", "fail", "invalid", "error", "skipped"])
 MEASURED = pl.Schema(
     {
         "unscored": STATUS,
-        "verdict": pl.Boolean,
-        "own_rule": pl.Float64,
-        "score": pl.Float64,
-        "label": pl.String,
-        "reason": pl.String,
-        "judge": pl.String,
+        "verdict": pl.Boolean(),
+        "own_rule": pl.Float64(),
+        "score": pl.Float64(),
+        "label": pl.String(),
+        "reason": pl.String(),
+        "judge": pl.String(),
     }
 )
 # In these columns `[]` is a statement. In the others it gives a method nothing to work with.

@@ -150,18 +150,19 @@ class OnDask(_Surveyed):
         self._survey(cases[self._surveyed].compute() if self._surveyed else None)
 
     def scored(self, assignments: list[Assignment], scoring: Scoring) -> Iterator[Part]:
-        import dask
+        from dask.base import compute
+        from dask.delayed import delayed
 
         placed = self._cases.map_partitions(_placed, meta=_placed(self._cases._meta))
         if "conversation_id" in self._header:
             placed = placed.shuffle(on=self._header["conversation_id"], shuffle_method="tasks")
-        task = dask.delayed(_scored_partition)
+        task = delayed(_scored_partition)
         tasks = [
             task(partition, self._renames, _Opaque((assignments, scoring)))
             for partition in placed.to_delayed()
         ]
-        places, parts = zip(*dask.compute(*tasks), strict=True)
-        order = pl.concat(places).arg_sort()
+        places, parts = zip(*compute(*tasks), strict=True)  # type: ignore[no-untyped-call]
+        order: pl.Series = pl.concat(places).arg_sort()
 
         def in_order(frames: Iterator[pl.LazyFrame]) -> pl.LazyFrame:
             return pl.concat(frames, how="diagonal_relaxed").collect()[order].lazy()

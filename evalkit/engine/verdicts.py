@@ -22,5 +22,6 @@ def explained(method: Method, cases: pl.DataFrame, measured: pl.DataFrame) -> pl
     details = pl.lit("{}")
     if (parts := method.details()) and measured.width > len(MEASURED):
         is_scored = pl.col("unscored").is_null()
-        details = pl.when(is_scored).then(pl.struct(**parts).struct.json_encode()).otherwise(details)
+        named = pl.struct(part.alias(name) for name, part in parts.items())
+        details = pl.when(is_scored).then(named.struct.json_encode()).otherwise(details)
     return rows.select("status", "score", "label", reason=reason, details=details, judge="judge")

@@ -72,6 +72,8 @@ def as_written(value: object) -> str | None:
             return value
         case bool():
             return "true" if value else "false"
+        case int():
+            return str(value)
         case _Written():
             return value.text
         case float():
