@@ -3,6 +3,8 @@ from .agents import ChatAgent, CopilotStudioAgent, DirectLineAgent, run_agent
 from .analysis.alignment import align
 from .analysis.comparison import compare
 from .analysis.history import alignment_history
+from .analysis.people import check_judge
+from .analysis.ranking import rank
 from .analysis.refinement import refine
 from .analysis.repeats import all_of_k, flaky
 from .analysis.trend import trend
@@ -65,11 +67,13 @@ __all__ = [
     "align",
     "alignment_history",
     "all_of_k",
+    "check_judge",
     "compare",
     "dry_run",
     "evaluate",
     "flaky",
     "plot",
+    "rank",
     "read_cases",
     "read_labels",
     "read_results",

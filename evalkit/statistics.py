@@ -1,8 +1,10 @@
-"""Intervals for pass rates, as expressions, so that any number of groups costs one pass."""
+"""Intervals for pass rates and their differences. As expressions, any number of groups costs one pass."""
 
 from statistics import NormalDist
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Z95 = NormalDist().inv_cdf(0.975)
 
@@ -36,6 +38,35 @@ def wilson_interval(rate: float, n: float) -> tuple[float, float]:
     """`wilson` for one rate."""
     low, high = wilson(pl.lit(float(rate)), pl.lit(float(n)))
     return pl.select(low=low, high=high).row(0)
+
+
+def paired_interval(
+    gains: NDArray[np.float64], sizes: NDArray[np.float64], among: int = 1
+) -> tuple[float, float]:
+    """A 95% interval for the mean change per case, given each cluster's summed change and its size.
+
+    This is Bonett and Price's interval, which adds one fixed and one broken case so that a few changes
+    never look certain, carried over to clusters. With Student's quantile, six changes in one direction
+    are the fewest that exclude zero, as in the exact sign test. `among` widens it, after
+    Bonferroni, so that so many intervals hold together.
+    """
+    estimate = gains.sum() / sizes.sum()
+    typical = (sizes**2).sum() / sizes.sum()
+    freedom = sizes.sum() / typical - 1
+    gains, sizes = np.append(gains, [typical, -typical]), np.append(sizes, [typical, typical])
+    centre = gains.sum() / sizes.sum()
+    margin = (
+        _student(1 - 0.025 / among, max(freedom, 1))
+        * np.sqrt(((gains - centre * sizes) ** 2).sum())
+        / sizes.sum()
+    )
+    return float(np.clip(centre - margin, -1, estimate)), float(np.clip(centre + margin, estimate, 1))
+
+
+def _student(quantile: float, freedom: float) -> float:
+    # Fisher's expansion, which spares importing SciPy. At 95% it is within 2% from four degrees of freedom.
+    z = NormalDist().inv_cdf(quantile)
+    return z + (z**3 + z) / 4 / freedom + (5 * z**5 + 16 * z**3 + 3 * z) / 96 / freedom**2
 
 
 def prediction_powered(

@@ -155,7 +155,13 @@ def test_text_stays_text(aligned):
         assert "&lt;script&gt;" in html
         assert "<script>" not in html
     assert "Answer" in alignment.html()
-    assert "Answer" not in alignment.html(with_text=False)
+    assert "Answer" not in alignment.html(0)
+
+
+def test_a_notebook_can_unfold_every_disagreement(aligned):
+    alignment = aligned(lambda n, _: max(right(n) - 1, 1))
+    assert alignment.html().count("Answer") == 5
+    assert alignment._repr_html_().count("Answer") == len(alignment.disagreements) == 32
 
 
 def test_plots_show_the_counts_or_a_sentence(aligned):

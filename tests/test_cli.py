@@ -106,6 +106,7 @@ def test_bad_set_up_is_one_message_before_any_call(options, message, capsys):
 def test_a_baseline_gates_and_outputs_are_written_even_so(capsys):
     assert run("--agent my_agent.py:good --save good") == 0
     assert run("--baseline good --save one") == 0
+    assert capsys.readouterr().out.endswith("Gates passed: baseline.\n")
     assert run("--baseline good --max-broken 0") == 1
     assert run("--agent my_agent.py:bad --baseline good --save bad --report bad.html --junit bad.xml") == 1
     assert "worse beyond noise" in capsys.readouterr().err

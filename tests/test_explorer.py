@@ -57,7 +57,7 @@ def test_any_column_filters(results, column, description, value, kept):
     control(explorer, description).value = value
     assert 0 < len(selected(explorer)) < 120
     assert selected(explorer) == results.cases.filter(kept)["id"].to_list()
-    control(explorer, "Column").value = None
+    control(explorer, "Column").label = "(none)"
     assert len(selected(explorer)) == 120
 
 
@@ -122,3 +122,8 @@ def test_bad_arguments_name_the_fix(results):
         ek.widgets.Explorer(results, status="failed")
     with pytest.raises(ek.SetupError, match="received a DataFrame"):
         ek.widgets.Explorer(results.table)
+
+
+def test_the_lists_show_their_first_choice_rather_than_a_blank(results):
+    explorer = ek.widgets.Explorer(results)
+    assert [control(explorer, name).index for name in ("Method", "Column")] == [0, 0]

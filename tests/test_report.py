@@ -267,3 +267,31 @@ def test_bad_arguments_are_named(results, tmp_path):
         with pytest.raises(ek.SetupError, match=message):
             ek.report(results, tmp_path / path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_it_opens_with_a_count_that_takes_each_case_once_and_says_what_methods_check(tmp_path):
+    cases = {
+        "response": ["a", "a b", "c", None, "d"],
+        "expected_response": ["a", "a", "a", "a", None],
+        "keywords": ["a", "a", "a", "a", None],
+        "error": [None, None, None, "Timed out", None],
+    }
+    results = scored(cases, [ek.ExactMatch(), ek.KeywordMatch()])
+    count = (
+        "1 of 5 cases passed every method that scored them; 2 failed at least one, 1 had an error, 1 could"
+    )
+    assert count in written(results, tmp_path / "report.ipynb")
+    page = written(results, tmp_path / "report.html")
+    assert count in page and "Holds the expected words or phrases." in page
+
+
+def test_an_export_gives_its_commonest_reason_unless_responses_are_left_out(datasets, tmp_path):
+    results = ek.read_results(datasets / "copilot_studio_results.csv")
+    reason = "Most often: The agent did not answer the question."
+    assert reason in written(results, tmp_path / "report.html")
+    assert "did not answer" not in written(results, tmp_path / "report.html", responses=False)
+
+
+def test_scores_of_any_size_get_a_slider(tmp_path):
+    results = scored({"response": ["a", "b"]}, [ek.Check("huge", lambda _: [1.0, 1e300], threshold=2)])
+    assert 'aria-label="Rule of huge"' in written(results, tmp_path / "report.html")

@@ -100,3 +100,16 @@ def test_cases_that_name_their_own_tests_run_those():
     )
     control(setup, "Run").click()
     assert setup.results.table["status"].to_list() == ["pass", "fail", "fail"]
+
+
+def test_an_added_rubric_grades_only_the_cases_that_name_it(datasets):
+    setup = ek.widgets.Setup(
+        CASES.with_columns(rubric=pl.Series(["helpful", None, None])), judge=ChecksumJudge()
+    )
+    control(setup, "Rubric file").value = str(datasets / "helpful.toml")
+    control(setup, "Add rubric").click()
+    setup.run()
+    assert setup.results.summary().select("method", "skipped").rows() == [
+        ("helpful", 2),
+        ("general_quality", 1),
+    ]

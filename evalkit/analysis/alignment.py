@@ -25,7 +25,7 @@ from evalkit.results import Results
 from evalkit.runs.run import Run
 from evalkit.runs.summary import counted
 
-_SHOWN = 5
+_SHOWN, _MOST_FOLDED = 5, 100
 _NO_LABELS = pl.DataFrame(schema={"id": pl.String, "value": pl.String})
 _UNCOMPARED = {"skipped": "of another test type", "invalid": "invalid", "error": "with an error"}
 
@@ -225,12 +225,12 @@ class Alignment:
         return self._findings().text()
 
     def _repr_html_(self) -> str:
-        return self.html()
+        return self.html(_MOST_FOLDED)
 
-    def html(self, *, with_text: bool = True) -> str:
-        """The figures and the widest disagreements as static HTML. `with_text=False` quotes no case."""
+    def html(self, most: int = _SHOWN) -> str:
+        """The figures and the `most` widest disagreements as static HTML. With 0 it quotes no case."""
         differing = self.differing(self.rows)
-        if differing.is_empty() or not with_text:
+        if differing.is_empty() or not most:
             return self._findings().html()
 
         def cell(lead: object, text: str | None) -> str:
@@ -243,10 +243,14 @@ class Alignment:
                 cell(r["ai"], r["reason"]),
                 cell(r["human"], r["note"]),
             )
-            for r in differing.head(_SHOWN).iter_rows(named=True)
+            for r in differing.head(most).iter_rows(named=True)
         ]
-        heading = f"{len(rows)} of {counted(differing.height, 'disagreement')}"
-        table = html_table(rows, ("Case", "Question and response", "Judge", "People"))
+        headings = ("Case", "Question and response", "Judge", "People")
+        widest, rest = rows[:_SHOWN], rows[_SHOWN:]
+        heading = f"{len(widest)} of {counted(differing.height, 'disagreement')}"
+        table = html_table(widest, headings)
+        if rest:
+            table += f"<details><summary>{len(rest)} more</summary>{html_table(rest, headings)}</details>"
         return self._findings().html(f'<div style="margin-top:1em"><b>{heading}</b></div>{table}')
 
 

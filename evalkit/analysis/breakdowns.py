@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 
 from evalkit.analysis.sweep import score_range
+from evalkit.cases.columns import canonical_name, suggestion
+from evalkit.errors import SetupError
 from evalkit.methods import Custom, GeneralQuality, KeywordMatch, Rubric, ToolUse
 from evalkit.methods.general_quality import CRITERIA
 from evalkit.methods.rubric import GRADE_NAMES
@@ -29,9 +31,26 @@ class Breakdown:
     counts: pl.DataFrame
 
 
+def only(results: Results, method: str) -> Results:
+    """One method's results, with polars tables."""
+    return Results(results.run, [results.method(method)], "polars")
+
+
+def grouping(results: Results, by: str) -> pl.Series:
+    """The column of the cases that `by` names, which must have a single value in each cell."""
+    cases = results.run.identified
+    plain = [name for name, dtype in cases.schema.items() if not dtype.is_nested()]
+    name = by if by in plain else canonical_name(str(by))
+    if name is None or name not in plain:
+        raise SetupError(
+            f"by names {by!r}, which is no column of single values. {suggestion(str(by), plain)}"
+        )
+    return cases.get_column(name)
+
+
 def summary_row(results: Results, method: str) -> dict[str, Any]:
     """One method's row of `summary()`, without the cost of the others."""
-    summary: pl.DataFrame = Results(results.run, [results.method(method)], "polars").summary()
+    summary: pl.DataFrame = only(results, method).summary()
     return summary.row(0, named=True)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from evalkit.analysis.difference import paired_interval
 from evalkit.analysis.display import Findings
 from evalkit.analysis.pairing import as_results, edited, expectations, paired, under_rules_of, unlike
 from evalkit.errors import SetupError
@@ -13,6 +12,7 @@ from evalkit.files import PathLike
 from evalkit.frames import from_polars
 from evalkit.results import Results
 from evalkit.runs.summary import counted, per_cent
+from evalkit.statistics import paired_interval
 
 COMPARED = ("fixed", "broken", "unchanged")
 VERDICTS = {

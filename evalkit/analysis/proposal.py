@@ -124,7 +124,9 @@ class Proposal:
         title = (
             f"Proposed {self.rubric.name}{version}, tested on {counted(self._rows.height, 'held-out case')}"
         )
-        return Findings(title, self.verdict, figures, self.notes)
+        keeping = ['Nothing is saved yet. To keep this version: proposal.rubric.save("rubric.toml").']
+        is_worth_saving = self.is_better and isinstance(self.rubric, Rubric)
+        return Findings(title, self.verdict, figures, self.notes + keeping * is_worth_saving)
 
     def __repr__(self) -> str:
         return f"{self._findings().text()}\n\n{self.diff}".rstrip()
@@ -147,8 +149,9 @@ def _parts(rubric: Criteria) -> dict[str, str]:
     given = sorted(
         pl.Series([str(example.grade) for example in rubric.examples], dtype=pl.String).value_counts().rows()
     )
-    spread = ", ".join(f"{count} judged {grade}" for grade, count in given)
-    return parts | {"Examples": f"{len(rubric.examples)} ({spread})" if given else "none"}
+    noun = "grade" if isinstance(rubric, Rubric) else "label"
+    spread = ", ".join(f"{count} with {noun} {grade}" for grade, count in given)
+    return parts | {"Examples": f"{len(rubric.examples)} in all; {spread}" if given else "none"}
 
 
 def _marked(old: str, new: str) -> tuple[str, str]:

@@ -88,4 +88,5 @@ def readiness(figures: Mapping[str, Any], noun: str) -> tuple[bool, int | None, 
         unsettled = f"Even {_MOST_WORTH_GRADING} more {noun}s would not settle it."
         return False, None, f"Not ready: {found}. {unsettled} {fix}"
     leaning = "Promising, but not yet proven" if kappa > READY_KAPPA else "Probably not ready"
-    return False, more, f"{leaning}: {found}. About {more} more {noun}s would settle it."
+    open_question = f"The interval spans {READY_KAPPA}; about {more} more {noun}s would settle it."
+    return False, more, f"{leaning}: {found}. {open_question}"

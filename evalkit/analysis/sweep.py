@@ -32,7 +32,7 @@ def score_range(results: Results, method: str) -> tuple[float, float, float]:
     finite = pl.col("score").filter(pl.col("score").is_finite())
     ends = results.run.measured[method].select(low=finite.min(), high=finite.max()).collect().row(0)
     known = [end for end in (*ends, threshold_of(chosen)) if end is not None and math.isfinite(end)] or [0]
-    step = 10 ** math.floor(math.log10(((max(known) - min(known)) or 1) / 20))
+    step = 10.0 ** math.floor(math.log10(((max(known) - min(known)) or 1) / 20))
     low, high = math.floor(min(known) / step), math.floor(max(known) / step) + 1
     return round(low * step, 12), round(high * step, 12), step
 
@@ -52,7 +52,9 @@ def rule_values(results: Results, method: str) -> list[Any]:
         return []
     low, high, step = score_range(results, method)
     steps = (round(low + step * n, 12) for n in range(round((high - low) / step) + 1))
-    return sorted({threshold, *(int(value) if value == int(value) else value for value in steps)})
+    return sorted(
+        {threshold, *(int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in steps)}
+    )
 
 
 def sweep(results: Results, method: str) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.analysis.display import Findings
+from evalkit.analysis.pairing import as_results
 from evalkit.cases.labels import consensus
 from evalkit.errors import SetupError
 from evalkit.methods import CompareMeaning, Method, Rubric
@@ -68,7 +69,7 @@ class ThresholdFit:
             conclusion += " These labels do not show that it beats giving every case the same verdict."
         figures = [
             (
-                "Accuracy",
+                "Agreement",
                 self.accuracy,
                 f"cross-validated; 95% interval {self.ci_low:.0%} to {self.ci_high:.0%}",
             ),
@@ -96,8 +97,7 @@ def tune(results: Results, method: str, labels: Any) -> ThresholdFit:
         method: The name of a method with a threshold or a passing grade.
         labels: A frame or a file with `id` and `value`: true or false or, for a rubric, a grade.
     """
-    if not isinstance(results, Results):
-        raise SetupError(f"results must come from evaluate; received a {type(results).__name__}.")
+    results = as_results(results, "results")
     chosen = results.method(method)
     if chosen.rule not in ("threshold", "passing_grade"):
         raise SetupError(f"{method} has no threshold to tune. Choose a method that has one, or a rubric.")

@@ -59,6 +59,8 @@ def run(options: Namespace) -> list[str]:
         _write_report(results, baseline, options)
     if results.summary()["pass_rate"].count() == 0:
         raise RunStopped(" ".join(["No case was scored.", *(why for _, _, why in not_scored(results)[:1])]))
+    if passed := [name for name, problem in gates.items() if not problem]:
+        print(f"Gates passed: {', '.join(passed)}.")
     return [problem for problem in gates.values() if problem]
 
 

@@ -24,16 +24,22 @@ _SHARES = [0, 0.25, 0.5, 0.75, 1]
 
 
 def pass_rates(
-    results: Results, method: str | None = None, *, by: str | None = None, ax: Axes | None = None
+    results: Results,
+    method: str | None = None,
+    *,
+    by: str | None = None,
+    labels: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Pass rates with their 95% intervals, for every method or one.
 
-    `by` splits them by a column of the cases, with the lowest rates first.
+    `by` splits them by a column of the cases, with the lowest rates first. `labels`, people's verdicts on a
+    random sample, correct them as in `summary`; a ring then marks the uncorrected rate.
     """
     if not isinstance(by, str | None):
         raise SetupError(f'by must be the name of one column, as in by="topic"; received {by!r}.')
     names = list(results.methods) if method is None else [method]
-    table = Results(results.run, map(results.method, names), "polars").summary(by)
+    table = Results(results.run, map(results.method, names), "polars").summary(by, labels=labels)
     title, subtitle = "Pass rate" if method is None else f"{method}: pass rate", "With 95% intervals"
     rows: list[tuple[object, dict[str, Any] | None]] = []
     if by is None:
@@ -46,6 +52,8 @@ def pass_rates(
             rows += [(row[table.columns[1]], row) for row in lowest.to_dicts()]
             if groups.height > most:
                 subtitle = f"The lowest {most} of {groups.height:,} groups, with 95% intervals"
+    if labels is not None:
+        subtitle += ", corrected by labels; a ring marks the uncorrected rate"
 
     if table["pass_rate"].count() == 0:
         return say(ax, title, "Nothing was scored, so there is no pass rate.")
@@ -72,7 +80,13 @@ def _draw_rate(ax: Axes, y: int, row: dict[str, Any]) -> None:
         ax.plot(interval, [y, y], color=PASS, alpha=0.3, linewidth=7, solid_capstyle="butt")
         ax.plot(row["pass_rate"], y, "o", color=PASS, markersize=7)
         write(ax, (1, y), per_cent(row["pass_rate"]), (42, 0), ha="right", color=INK, fontweight="bold")
-    write(ax, (1, y), tally(row).replace(" scored", ""), (50, 0))
+    counts = tally(row).replace(" scored", "")
+    if row.get("labelled"):
+        ax.plot(row["judged_pass_rate"], y, "o", color=MUTED, markersize=7, fillstyle="none")
+        counts = counted(row["labelled"], "label")
+    elif "labelled" in row:
+        counts += ", uncorrected"
+    write(ax, (1, y), counts, (50, 0))
 
 
 def threshold_curve(results: Results, method: str, *, ax: Axes | None = None) -> Axes:

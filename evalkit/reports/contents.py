@@ -7,11 +7,13 @@ import polars as pl
 
 from evalkit.analysis.breakdowns import breakdown
 from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.display import Findings, shortened
+from evalkit.analysis.people import check_judge
 from evalkit.methods import Method
 from evalkit.methods.specs import options_of
 from evalkit.reports.redaction import without_responses
 from evalkit.results import Results
-from evalkit.runs.summary import counted
+from evalkit.runs.summary import counted, per_cent
 from evalkit.suite import is_built_in
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_CAUSES = 3
 _MOST_FINDINGS = 5
+_MOST_READ = 1000
 _CAUSES = {
     "keyword": "Most missed keywords",
     "tool": "Most missed tools",
@@ -37,6 +40,7 @@ class Contents:
     by: list[str]
     comparison: Comparison | None
     alignment: "Alignment | None"
+    corrected: Findings | None
     complete: bool
     responses: bool = True
 
@@ -45,6 +49,43 @@ class Contents:
         results = without_responses(self.results, self.by)
         comparison = self.comparison and Comparison(without_responses(self.comparison.before), results)
         return replace(self, results=results, comparison=comparison, responses=False)
+
+
+def headline(results: Results) -> str:
+    """How the cases did over all methods, in a sentence."""
+    statuses = [pl.lit(results.verdicts(name)["status"]) for name in results.methods]
+    # A case counts once, under the first of these that any method gave it.
+    outcomes = {"fail": "failed at least one", "error": "had an error", "pass": "passed"}
+    firsts = (pl.when(pl.any_horizontal(s == key for s in statuses)).then(pl.lit(key)) for key in outcomes)
+    counts = dict(pl.select(pl.coalesce(firsts)).to_series().value_counts().rows())
+    opening = f"{counts.get('pass', 0):,} of {counted(results.run.size, 'case')} passed"
+    if len(statuses) > 1:
+        opening += " every method that scored them"
+    others = {
+        "fail": outcomes["fail"] if len(statuses) > 1 else "failed",
+        "error": outcomes["error"],
+        None: "could not be scored",
+    }
+    rest = ", ".join(f"{counts[key]:,} {text}" for key, text in others.items() if key in counts)
+    return f"{opening}; {rest}." if rest else f"{opening}."
+
+
+def corrected(results: Results, labels: Any) -> Findings:
+    """The pass rates that people would give, beside how often each method agrees with them."""
+    rates = results.summary(labels=labels).filter(pl.col("labelled") > 0)
+    agreed = dict(check_judge(results, labels).select("method", "accuracy").rows())
+    figures = [
+        (
+            row["method"],
+            per_cent(row["pass_rate"]),
+            f"95% interval {row['ci_low']:.0%} to {row['ci_high']:.0%}, from "
+            f"{counted(row['labelled'], 'label')}; uncorrected {per_cent(row['judged_pass_rate'])}"
+            + (f"; agrees with {per_cent(agreed[row['method']])} of them" if row["method"] in agreed else ""),
+        )
+        for row in rates.to_dicts()
+    ]
+    conclusion = "The pass rates that the labellers would give, estimated from a random sample of the cases."
+    return Findings("Corrected for each method's mistakes", conclusion, figures)
 
 
 def failed_most(results: Results) -> list[tuple[str, str, str]]:
@@ -58,12 +99,26 @@ def failed_most(results: Results) -> list[tuple[str, str, str]]:
             "failed", descending=True, maintain_order=True
         )
         listed = ", ".join(
-            f"{_clipped(label, 40)}\N{NO-BREAK SPACE}({n:,})"
+            f"{shortened(label, 40)}\N{NO-BREAK SPACE}({n:,})"
             for label, _, n in causes.head(_MOST_CAUSES).rows()
         )
-        why = f"{_CAUSES[found.kind]}: {listed}" if listed and found.kind in _CAUSES else ""
+        why = (
+            f"{_CAUSES[found.kind]}: {listed}"
+            if listed and found.kind in _CAUSES
+            else _typical(results, name)
+        )
         findings.append((name, counted(failed, "case"), why))
     return findings
+
+
+def _typical(results: Results, method: str) -> str:
+    """The commonest reason for failing, or the first where none comes twice."""
+    failed = (results.verdicts(method)["status"] == "fail").arg_true()
+    reasons = results.explained(method, failed.head(_MOST_READ)).filter(pl.col("reason") != "")
+    counts = reasons.group_by("reason", maintain_order=True).len()
+    for reason, count in counts.sort("len", descending=True, maintain_order=True).head(1).rows():
+        return f"{'Most often' if count > 1 else 'For example'}: {shortened(reason, 160)}"
+    return ""
 
 
 def not_scored(results: Results) -> list[tuple[str, str, str]]:
@@ -89,7 +144,7 @@ def not_scored(results: Results) -> list[tuple[str, str, str]]:
         (
             status,
             counted(cases, "case"),
-            _clipped(reason, 200) + ("" if len(names) == len(results.methods) else f" ({', '.join(names)})"),
+            shortened(reason, 200) + ("" if len(names) == len(results.methods) else f" ({', '.join(names)})"),
         )
         for status, reason, cases, names in groups.sort("status", maintain_order=True).rows()
     ]
@@ -108,7 +163,3 @@ def set_up(method: Method) -> dict[str, str]:
 
     worded_options = {key.replace("_", " "): worded(value) for key, value in options.items()}
     return {"type": type(method).__name__} | worded_options
-
-
-def _clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"

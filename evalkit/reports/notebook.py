@@ -13,10 +13,9 @@ from nbformat import v4
 from evalkit import plot
 from evalkit.plot.style import bare_axes, to_png
 from evalkit.reports.carrying import pack
-from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
+from evalkit.reports.contents import Contents, failed_most, headline, not_scored, set_up
 from evalkit.reports.listing import failed_cases
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.views import SCOPE
 
 # Past this much text, a notebook is slow to open and too large to send.
@@ -37,7 +36,7 @@ def _cells(contents: Contents) -> Iterator[Any]:
     results, comparison = contents.results, contents.comparison
     is_heavy = not contents.complete and results.run.identified.estimated_size() > _MOST_BYTES
     carried = contents.without_responses() if is_heavy and contents.responses else contents
-    opening = [f"# {_plain(contents.title)}", f"{counted(results.run.size, 'case')}."]
+    opening = [f"# {_plain(contents.title)}", headline(results)]
     if not contents.responses:
         opening[1] += " Responses are left out."
     elif is_heavy:
@@ -48,6 +47,8 @@ def _cells(contents: Contents) -> Iterator[Any]:
     yield _text(*opening)
     yield _data(carried)
     yield _shown("results", results)
+    if contents.corrected:
+        yield _text(_inert(contents.corrected.html()))
 
     failed = [f"- **{count}**: {_plain(f'{name}. {why}')}" for name, count, why in failed_most(results)]
     unscored = [f"- **{count}**, {status}: {_plain(why)}" for status, count, why in not_scored(results)]
@@ -100,10 +101,8 @@ def _data(contents: Contents) -> Any:
 def _alignment(contents: Contents) -> Any:
     """Fixed text and a picture: working it out again would take the judge."""
     assert contents.alignment is not None
-    html = contents.alignment.html(with_text=contents.responses)
-    # A blank line would end the HTML block, and the text after it would be read as Markdown.
-    inert = re.sub(r"[\r\n$\\]", _reference, html)
-    cell = _text("## How well the judge agrees with people", inert, "![Grades](attachment:grades.png)")
+    html = contents.alignment.html() if contents.responses else contents.alignment.html(0)
+    cell = _text("## How well the judge agrees with people", _inert(html), "![Grades](attachment:grades.png)")
     cell.attachments = {
         "grades.png": {"image/png": _png(plot.alignment(contents.alignment, ax=bare_axes(4, 5)))}
     }
@@ -129,6 +128,11 @@ def _plain(text: str) -> str:
     """A user's text as Markdown that shows just that text."""
     inert = re.sub(r"[^\w ,.()%'-]|(?<!\w)_|_(?!\w)|__|(?<=www)\.", _reference, text)
     return f'<span class="{SCOPE}">{inert}</span>' if "$" in text or "\\" in text else inert
+
+
+def _inert(html: str) -> str:
+    """HTML for a Markdown cell, where a blank line would end it and a dollar sign start a formula."""
+    return re.sub(r"[\r\n$\\]", _reference, html)
 
 
 def _reference(match: re.Match[str]) -> str:

@@ -14,11 +14,12 @@ from evalkit.analysis.comparison import VERDICTS, points
 from evalkit.analysis.sweep import current_rule, rule_values, score_range, steps_passed, sweep
 from evalkit.frames import cell_text
 from evalkit.methods import KeywordMatch, Method, ToolUse
-from evalkit.reports.contents import Contents, failed_most, not_scored, set_up
+from evalkit.reports.contents import Contents, failed_most, headline, not_scored, set_up
 from evalkit.reports.listing import by_row, listing
 from evalkit.results import Results
 from evalkit.runs.summary import per_cent, tally
 from evalkit.views import render, stylesheet
+from evalkit.views.methods import meaning
 
 if TYPE_CHECKING:
     from evalkit.analysis.alignment import Alignment
@@ -44,6 +45,7 @@ def as_page(contents: Contents) -> str:
         contents=contents,
         results=results,
         methods=methods,
+        headline=headline(results),
         failed_most=failed_most(results),
         not_scored=not_scored(results),
         groups={name: _groups(results, name) for name in contents.by},
@@ -66,6 +68,7 @@ def _method(results: Results, row: dict[str, Any], listed: pl.Series) -> dict[st
     verdicts, found = results.verdicts(name), breakdown(results, name)
     panel: dict[str, Any] = {
         "name": name,
+        "meaning": meaning(method),
         "row": row,
         "figures": _figures(method, row) if row["pass_rate"] is not None else None,
         "why_unscored": why_unscored(row),
@@ -155,6 +158,6 @@ def _alignment(alignment: "Alignment", responses: bool) -> dict[str, Any]:
 
     drawn = (plot.alignment, plot.gaps) if alignment.scale.is_ordered else (plot.alignment,)
     return {
-        "findings": Markup(alignment.html(with_text=responses)),
+        "findings": Markup(alignment.html() if responses else alignment.html(0)),
         "plots": [to_svg(draw(alignment, ax=bare_axes(3.6, 5))) for draw in drawn],
     }

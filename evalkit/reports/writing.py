@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from evalkit.analysis.breakdowns import grouping
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.pairing import as_results
-from evalkit.cases.columns import ALIASES, canonical_name, suggestion
+from evalkit.cases.columns import ALIASES
 from evalkit.errors import SetupError
 from evalkit.files import PathLike, replacing
-from evalkit.reports.contents import Contents
+from evalkit.reports.contents import Contents, corrected
 from evalkit.results import Results
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def report(
     by: str | Sequence[str] | None = None,
     baseline: Results | PathLike | None = None,
     alignment: "Alignment | None" = None,
+    labels: Any = None,
     responses: bool = True,
     complete: bool = False,
 ) -> Path:
@@ -43,6 +45,7 @@ def report(
         by: Columns to split the pass rates by. By default, up to two of your own that have few values.
         baseline: An earlier run, to add a section on what changed since.
         alignment: What `align` returned, to add a section on how well the judge agrees with people.
+        labels: People's verdicts on a random sample, to add the pass rates that people would give.
         responses: False leaves out all that the agent said, and all that may quote it: context, tool
             calls, errors, judges' reasons, and your own columns other than `by`.
         complete: True keeps every case and all its text. By default a report stays near 1 MB for each
@@ -52,12 +55,16 @@ def report(
     results = as_results(results, "results").as_polars()
     if alignment is not None and not hasattr(alignment, "metrics"):
         raise SetupError(f"alignment must come from align(); received a {type(alignment).__name__}.")
+    if by is None:
+        by = _telling_columns(results) if responses else []
+    columns = [grouping(results, name).name for name in ([by] if isinstance(by, str) else by)]
     contents = Contents(
         title="Evaluation report" if title is None else str(title),
         results=results,
-        by=(_telling_columns(results) if responses else []) if by is None else _checked(results, by),
+        by=list(dict.fromkeys(columns)),
         comparison=None if baseline is None else Comparison(as_results(baseline, "baseline"), results),
         alignment=alignment,
+        corrected=None if labels is None else corrected(results, labels),
         complete=complete,
     )
     if suffix == ".ipynb":
@@ -76,19 +83,6 @@ def check_format(path: PathLike) -> str:
     if suffix not in (".html", ".htm", ".ipynb"):
         raise SetupError(f"A report's path must end in .html or .ipynb; received {str(path)!r}.")
     return suffix
-
-
-def _checked(results: Results, by: str | Sequence[str]) -> list[str]:
-    cases, names = results.run.identified, []
-    for given in [by] if isinstance(by, str) else by:
-        name = given if given in cases else canonical_name(str(given))
-        if name is None or name not in cases or cases.schema[name].is_nested():
-            plain = [column for column, dtype in cases.schema.items() if not dtype.is_nested()]
-            raise SetupError(
-                f"by names {given!r}, which is no column of single values. {suggestion(str(given), plain)}"
-            )
-        names.append(name)
-    return list(dict.fromkeys(names))
 
 
 def _telling_columns(results: Results) -> list[str]:

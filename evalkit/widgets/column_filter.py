@@ -32,7 +32,7 @@ class ColumnFilter:
 
     def __init__(self, cases: pl.DataFrame, changed: Callable[[], None]) -> None:
         self._cases, self._changed = cases, changed
-        names = [("(none)", None), *((short(name, 60), name) for name in searchable(cases))]
+        names = [("(none)", ""), *((short(name, 60), name) for name in searchable(cases))]
         self._column = ui.Dropdown(options=names, description="Column")
         self.box = row(self._column)
         self.condition: Callable[[], pl.Expr] = lambda: pl.lit(True)
@@ -41,7 +41,7 @@ class ColumnFilter:
     def _choose_column(self) -> None:
         name, controls = self._column.value, []
         self.condition = lambda: pl.lit(True)
-        if name is not None:
+        if name:
             cells = self._cases[name]
             values = (cells.explode(empty_as_null=True) if cells.dtype == pl.List else cells).unique().sort()
             if values.dtype.is_numeric() and values.cast(pl.Float64).is_finite().sum() > _MOST_NUMBERS:

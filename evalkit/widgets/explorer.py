@@ -47,8 +47,9 @@ class Explorer(Shell):
             if given is not None and given not in allowed:
                 raise SetupError(f"There is no {name} {given!r}. {suggestion(str(given), allowed)}")
 
-        methods = [("all methods", None), *((name, name) for name in listing.methods)]
-        self._method = ui.Dropdown(options=methods, value=method, description="Method")
+        # A dropdown whose value is None shows blank.
+        methods = [("all methods", ""), *((name, name) for name in listing.methods)]
+        self._method = ui.Dropdown(options=methods, value=method or "", description="Method")
         statuses = ["all", listing.statuses[-1], *listing.statuses[:-1]]
         self._status = ui.ToggleButtons(
             options=statuses, value=status or "all", description=listing.status_name
@@ -94,8 +95,8 @@ class Explorer(Shell):
                 conditions += [~pl.lit(status).is_in(listing.against) for status in statuses]
         self._rows = cases.with_columns(id=pl.all_horizontal(conditions))["id"].arg_true()
 
-        show(self._order, method is not None)
-        if method is not None and self._order.index:
+        show(self._order, bool(method))
+        if method and self._order.index:
             scores = listing.verdicts(method)["score"].gather(self._rows)
             ranked = pl.DataFrame({"row": self._rows, "score": scores})
             is_descending = self._order.value == "highest score"

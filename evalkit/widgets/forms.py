@@ -9,21 +9,19 @@ from evalkit import methods
 from evalkit.errors import SetupError
 from evalkit.judges.base import Judge
 from evalkit.methods import Custom, Method
+from evalkit.views.methods import meaning
 from evalkit.widgets.controls import Controls
 from evalkit.widgets.shell import button, column, note, on_change, row, show
 
-BUILT_IN = {
-    methods.GeneralQuality(): (
-        "General quality",
-        "Relevant, grounded and complete. Needs no expected answer.",
-    ),
-    methods.CompareMeaning(): ("Compare meaning", "Says what the expected response says, in any words."),
-    methods.TextSimilarity(): ("Text similarity", "Resembles the expected response. Likeness, not truth."),
-    methods.KeywordMatch(): ("Keyword match", "Holds the expected words or phrases."),
-    methods.ToolUse(): ("Tool use", "The agent used the expected tools or topics."),
-    methods.ExactMatch(): ("Exact match", "Equals the expected response, character for character."),
-}
-_TITLES = {method.name: texts for method, texts in BUILT_IN.items()}
+BUILT_IN = (
+    methods.GeneralQuality(),
+    methods.CompareMeaning(),
+    methods.TextSimilarity(),
+    methods.KeywordMatch(),
+    methods.ToolUse(),
+    methods.ExactMatch(),
+)
+_TITLES = {method.name: method.name.replace("_", " ").capitalize() for method in BUILT_IN}
 _LISTS = {
     methods.KeywordMatch: {"keywords": "Keywords", "forbidden": "Forbidden"},
     methods.ToolUse: {"expected_tools": "Expected tools"},
@@ -35,8 +33,6 @@ class MethodForm:
 
     def __init__(self, method: Method, is_ticked: bool, changed: Callable[[], None]) -> None:
         self._method, self._controls = method, Controls(method)
-        written = getattr(method, "description", None) or getattr(method, "instructions", "")
-        title, hint = _TITLES.get(method.name, (method.name, written))
         self._lists = {
             option: ui.Text(
                 description=description, placeholder="for every case: a; b", continuous_update=False
@@ -49,7 +45,7 @@ class MethodForm:
             if isinstance(slider, ui.FloatSlider | ui.IntSlider):
                 slider.continuous_update = False
         criteria = column(row(*self._controls.widgets.values()), row(*self._lists.values()))
-        self._frame(title, hint, criteria, is_ticked, changed)
+        self._frame(_TITLES.get(method.name, method.name), meaning(method), criteria, is_ticked, changed)
         on_change(controls, changed)
 
     def _frame(

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import ipywidgets as ui
@@ -52,6 +53,7 @@ class Setup(Shell):
         # Where the columns allow it, start with what needs no model.
         free = [m for m in BUILT_IN if m.is_text_check and all(n.split("|")[0] in prepared for n in m.needs)]
         self._cases_choose = any(name in prepared and prepared[name].count() for name in _OWN_SET_UP)
+        self._cases_name_rubrics = "rubric" in prepared and prepared["rubric"].count() > 0
         usual = [] if self._cases_choose else free or [GeneralQuality()]
         ticked = {method.name: method for method in self._start.methods or usual}
         offered = {method.name: method for method in BUILT_IN} | ticked
@@ -141,7 +143,12 @@ class Setup(Shell):
         with reporting(self._message):
             if not self._rubric.value.strip():
                 raise SetupError("Type the path of a rubric's TOML file, then press Add rubric.")
-            self._add(MethodForm(Rubric.load(self._rubric.value.strip()), True, self._plan))
+            rubric = Rubric.load(self._rubric.value.strip())
+            # Where cases name their rubrics, ticking this one would apply it to all the others too.
+            if self._cases_name_rubrics:
+                others = [known for known in self._start.rubrics if known.name != rubric.name]
+                self._start = replace(self._start, rubrics=[*others, rubric])
+            self._add(MethodForm(rubric, not self._cases_name_rubrics, self._plan))
 
     def __repr__(self) -> str:
         ticked = ", ".join(form.tick.description for form in self._forms if form.tick.value) or "none"

@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets as ui
 from markupsafe import Markup
 
+from evalkit.analysis.pairing import as_results
 from evalkit.cases.labels import load_labels
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
@@ -29,8 +30,7 @@ class Tuner(Shell):
     """
 
     def __init__(self, results: Results, labels: Any = None) -> None:
-        if not isinstance(results, Results):
-            raise SetupError(f"results must come from evaluate; received a {type(results).__name__}.")
+        results = as_results(results, "results")
         labels = None if labels is None else load_labels(labels)
         self._results = results
         self._panels = [Panel(results, name, labels) for name in results.methods]

@@ -122,7 +122,7 @@ class Panel:
         scored = verdicts.filter(pl.col("unscored").is_null())
         fixed = {
             "with a threshold of its own": scored["own_rule"].count(),
-            "with a verdict that stands": scored.filter(pl.col("own_rule").is_null())["verdict"].count(),
+            "with a verdict but no score": scored.filter(pl.col("own_rule").is_null())["verdict"].count(),
         }
         return [f"The rule does not move {counted(n, 'case')} {why}." for why, n in fixed.items() if n]
 
