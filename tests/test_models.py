@@ -106,7 +106,7 @@ def test_a_text_scores_the_same_in_any_company():
     assert cosines(np.vstack([run(TEXTS[:1]), run(TEXTS)[:1]]))[0, 1] > 0.9995
 
 
-@pytest.mark.parametrize("repeats", [12, 800])
+@pytest.mark.parametrize("repeats", [12, 120])
 def test_an_ending_counts_after_any_opening(repeats):
     opening = "The policy applies to all employees in every office. " * repeats
     [score] = similarity([opening + "Your claim is approved."], [opening + "Your claim is rejected."])

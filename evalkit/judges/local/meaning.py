@@ -5,11 +5,13 @@ wording, and numbers and names that differ. A short phrase ("Oslo") is weighed b
 another, and a long expected response is checked part by part.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalkit.judges.local.evidence import excerpts
 from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
@@ -162,22 +164,26 @@ def _weigh(compared: Sequence[Comparison], instruments: Instruments) -> list[tup
     differs = np.logical_or(measured["other_number"], measured["other_name"]) & np.less(
         measured["follows"], 1
     )
-    chances = np.where(differs | np.greater(measured["contradicted"], 2), chances.clip(max=_DOUBT), chances)
+    disputed = np.greater(measured["contradicted"], 2)
+    chances = np.where(differs | disputed, chances.clip(max=_DOUBT), chances)
+    # Any two long texts differ in some name or number. It is an error only amid the same wording.
+    wrong = disputed | (differs & np.greater(measured["recall"], 0.7))
     best: dict[int, tuple[float, str]] = {}
     for (case, _), group in groupby(range(len(compared)), lambda n: (compared[n].case, compared[n].expected)):
         rows = list(group)
-        chance, weakest = _overall(rows, chances, contradicted | differs)
+        chance, weakest = _overall(rows, chances, wrong)
         if case not in best or chance > best[case][0]:
             best[case] = chance, _reason(compared[weakest], chance, contradicted[weakest], declines[weakest])
     return list(best.values())
 
 
-def _overall(rows: list[int], chances: Floats, contradicted: Floats) -> tuple[float, int]:
-    """A part that is left out lowers the score. One that is contradicted decides it."""
-    if wrong := [n for n in rows if contradicted[n] and chances[n] < 0.5]:
-        worst = min(wrong, key=chances.__getitem__)
-        return float(chances[worst]), worst
-    return float(chances[rows].mean()), min(rows, key=chances.__getitem__)
+def _overall(rows: list[int], chances: Floats, wrong: NDArray[np.bool_]) -> tuple[float, int]:
+    """The chance for a whole expected response, and its weakest part. A part that is wrong decides."""
+    weakest = min([n for n in rows if wrong[n]] or rows, key=chances.__getitem__)
+    if wrong[weakest] or len(rows) == 1:
+        return float(chances[weakest]), weakest
+    # People accept a long answer that leaves much out, so carrying a third of the parts comes to one half.
+    return float(chances[rows].mean() ** math.log(2, 3)), weakest
 
 
 def _differences(c: Comparison) -> tuple[list[str], list[str], list[str], list[str]]:
