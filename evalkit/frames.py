@@ -39,13 +39,14 @@ def to_polars(frame: object, parameter: str = "cases") -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = frame.lazy().collect()
         objects = [name for name, dtype in frame.schema.items() if dtype == pl.Object]
-        return frame.with_columns(_as_text(frame[name].to_list()).alias(name) for name in objects)
+        return frame.with_columns(_cells_as_text(frame[name].to_list()).alias(name) for name in objects)
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
         raise SetupError(
             f"{parameter} must be a pandas DataFrame, a polars DataFrame or a file's path; "
-            f"received {type(frame).__name__}. Wrap plain rows in pandas.DataFrame(rows)."
+            f"received {type(frame).__name__} from {type(frame).__module__}. "
+            "Wrap plain rows in pandas.DataFrame(rows)."
         )
     # A named index is a column that the user moved there, such as id; its values never track rows.
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -68,7 +69,14 @@ def to_series(column: "pd.Series[Any]") -> pl.Series:
         if not isinstance(first, dict):
             # Naming the type halves the time, and stops Arrow from merging unlike dicts into one struct.
             array = pa.array(column, type=pa.list_(pa.large_string()) if is_list else None, from_pandas=True)
-            series = pl.Series(array)
+            if isinstance(array.type, pa.BaseExtensionType):
+                return _as_text(column)
+            # Arrow shares the memory of NumPy's numbers, which the user may go on to change.
+            series = pl.Series(
+                pa.concat_arrays([array])
+                if isinstance(column.dtype, np.dtype) and column.dtype != object
+                else array
+            )
             if not is_list:
                 return series
             # Arrow reads a text among lists as a list of its characters.
@@ -77,14 +85,25 @@ def to_series(column: "pd.Series[Any]") -> pl.Series:
                 return series
     except (pa.ArrowException, UnicodeError, OverflowError, pl.exceptions.PolarsError):
         pass
-    return _as_text(column.astype(object).where(column.notna(), None).tolist())
+    return _as_text(column)
 
 
 def _present(cell: object) -> bool:
     return isinstance(cell, str | list | tuple | dict | np.ndarray)
 
 
-def _as_text(cells: list[Any]) -> pl.Series:
+def _as_text(column: "pd.Series[Any]") -> pl.Series:
+    return _cells_as_text(column.astype(object).where(column.notna(), None).tolist())
+
+
+def _cells_as_text(cells: list[Any]) -> pl.Series:
+    """Lists of plain values stay lists, if every cell is one. Other containers become JSON."""
+    given = [cell for cell in cells if cell is not None]
+    are_lists = bool(given) and all(isinstance(cell, list | tuple | np.ndarray) for cell in given)
+    if are_lists and all(np.isscalar(item) or item is None for cell in given for item in cell):
+        # NaN, which pads a list, is not equal to itself.
+        lists = [c if c is None else [cell_text(i) for i in c if i is not None and i == i] for c in cells]
+        return pl.Series(lists, dtype=pl.List(pl.String))
     return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
 
 
@@ -111,10 +130,12 @@ def result_series(result: Any, frame: pl.DataFrame) -> pl.Series:
     """What a user's function made of `frame`, as one column in the frame's order."""
     if isinstance(result, pl.Expr):
         return frame.with_columns(result.alias("result"))["result"]
+    if getattr(result, "shape", ())[1:] == (1,):
+        result = result[:, 0] if not hasattr(result, "iloc") else result.iloc[:, 0]
     if isinstance(result, pl.Series):
         return result
     import pandas as pd
 
     column = result if isinstance(result, pd.Series) else pd.Series(result)
-    is_reordered = len(column) == frame.height and column.index.dtype.kind == "i"
+    is_reordered = column.index.name is None and set(column.index) == set(range(frame.height))
     return to_series(column.sort_index(kind="stable") if is_reordered else column)

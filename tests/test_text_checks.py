@@ -189,3 +189,8 @@ def test_exact_match_on_real_answers(shared):
     cases = pd.read_json(shared / "data" / "evouna.jsonl", lines=True, dtype=False)
     right = [r in e for r, e in zip(cases["response"], cases["expected_response"], strict=True)]
     assert list(ek.evaluate(cases, ek.ExactMatch()).table["status"] == "pass") == right
+
+
+def test_a_keyword_far_into_accented_text_is_judged_by_its_own_neighbours():
+    cases = pl.DataFrame({"response": [f"{'å' * n} a b c xdag" for n in range(12)]})
+    assert set(ek.evaluate(cases, ek.KeywordMatch("dag")).table["status"]) == {"fail"}

@@ -3,6 +3,7 @@
 from functools import cache
 
 import polars as pl
+import pyarrow.compute
 
 INVISIBLE = r"[\p{Cf}\p{Variation_Selector}[\p{Cc}&&\S]]"
 
@@ -35,11 +36,20 @@ def folded(texts: pl.Series, *, case_sensitive: bool) -> pl.Series:
 
     Each costly step runs only on the rows that need it, which for most text is none.
     """
-    plain = texts if case_sensitive else texts.str.to_lowercase()
     swaps = _UNSEEN | ({} if case_sensitive else _beyond_lower_case())
-    rows = (plain.str.len_bytes() != plain.str.len_chars()).arg_true()
-    unusual = rows.filter(plain.gather(rows).str.contains(f"{_DECOMPOSED}|[{''.join(k[-1] for k in swaps)}]"))
-    return updated(plain, unusual, pl.first().str.normalize("NFC").str.replace_many(swaps))
+    plain = texts if case_sensitive else with_arrow("ascii_lower", texts)
+    rows = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
+    if rows.is_empty():
+        return plain
+    others = plain.gather(rows) if case_sensitive else with_arrow("utf8_lower", plain.gather(rows))
+    unusual = others.str.contains(f"{_DECOMPOSED}|[{''.join(key[-1] for key in swaps)}]").arg_true()
+    others = updated(others, unusual, pl.first().str.normalize("NFC").str.replace_many(swaps))
+    return others if len(others) == len(texts) else plain.clone().scatter(rows, others)
+
+
+def with_arrow(function: str, texts: pl.Series) -> pl.Series:
+    """One of Arrow's text functions. Its case tables are several times quicker than polars'."""
+    return pl.Series(texts.name, pyarrow.compute.call_function(function, [texts.to_arrow()]))
 
 
 def updated(texts: pl.Series, rows: pl.Series, change: pl.Expr) -> pl.Series:

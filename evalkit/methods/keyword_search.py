@@ -1,9 +1,11 @@
 """Finding literal keywords in texts, as whole words and numbers, without a loop over rows."""
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from evalkit.concurrency import on_all_cores
-from evalkit.methods.folding import folded, updated, with_single_spaces
+from evalkit.methods.folding import folded, updated, with_arrow, with_single_spaces
 
 ABSENT, INSIDE, WHOLE = 0, 1, 2
 
@@ -25,12 +27,14 @@ _AFTER = {
     "other": "",
 }
 _LOOKALIKES = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": '"', "‐": "-", "‑": "-"}
-_SLICE_ROWS = 12_500
+# A text with none of these has no word boundary that `_with_gaps` misses.
+_BEYOND_GAPS = r"[^\x00-Za-z]"
+_SLICE_ROWS = 25_000
 
 
 def find_keywords(texts: pl.Series, keywords: pl.Series, *, case_sensitive: bool) -> pl.Series:
     """For each text, a list that tells of each of its keywords: `ABSENT`, `INSIDE` a word, or `WHOLE`."""
-    # A slice stays in the processor's cache through all the steps, and keeps its core busy.
+    # Slices bound the memory that the steps take, and keep every core busy.
     starts = range(0, len(texts), _SLICE_ROWS)
     slices = [(texts.slice(start, _SLICE_ROWS), keywords.slice(start, _SLICE_ROWS)) for start in starts]
     return pl.concat(on_all_cores(lambda part: _find(part[0], part[1], case_sensitive), slices), rechunk=True)
@@ -41,16 +45,32 @@ def _find(texts: pl.Series, keywords: pl.Series, case_sensitive: bool) -> pl.Ser
     pairs = pairs.explode("keyword", empty_as_null=False).drop_nulls()
     rows = pairs["row"]
 
-    words = folded(pairs["keyword"], case_sensitive=case_sensitive)
-    phrases = words.str.contains(rf"[\s'\"\-{''.join(_LOOKALIKES)}]").arg_true()
-    words = updated(words, phrases, _as_phrase(pl.first()))
-    texts = folded(texts, case_sensitive=case_sensitive)
-    texts = updated(texts, rows.gather(phrases).unique(maintain_order=True), _as_phrase(pl.first()))
+    # Keywords repeat from case to case, so each distinct one is prepared once.
+    distinct = pairs["keyword"].to_arrow().dictionary_encode()
+    which = pl.Series(distinct.indices).cast(rows.dtype)
+    words = folded(pl.Series(distinct.dictionary), case_sensitive=case_sensitive)
+    is_phrase = words.str.contains(rf"[\s'\"\-{''.join(_LOOKALIKES)}]")
+    words = updated(words, is_phrase.arg_true(), _as_phrase(pl.first()))
+    is_word = with_arrow("utf8_is_alpha", words).gather(which)
 
-    pairs = pl.DataFrame({"text": texts.gather(rows), "keyword": words})
-    found = _first_occurrence(pairs)
-    unsure = (found == INSIDE).arg_true()
-    found.scatter(unsure.filter(_stands_alone(pairs[unsure])), WHOLE)
+    texts = folded(texts, case_sensitive=case_sensitive)
+    with_phrases = rows.filter(is_phrase.gather(which)).unique(maintain_order=True)
+    texts = updated(texts, with_phrases, _as_phrase(pl.first()))
+
+    # Each step takes only the pairs that the cheaper one before it left open.
+    between_gaps = (
+        _with_gaps(texts).gather(rows).str.contains((" " + words + " ").gather(which), literal=True)
+    )
+    is_whole = is_word & between_gaps
+    found = is_whole.cast(pl.UInt8) * WHOLE
+    rest = (~is_whole).arg_true()
+    text, keyword = pl.col("text"), pl.col("keyword")
+    hits = pl.DataFrame(
+        {"pair": rest, "text": texts[rows[rest]], "keyword": words[which[rest]], "is_word": is_word[rest]}
+    ).filter(text.str.contains(keyword, literal=True), keyword != "")
+    found.scatter(hits["pair"], INSIDE)
+    unsure = hits.filter(~pl.col("is_word") | text.str.contains(_BEYOND_GAPS))
+    found.scatter(_standing_alone(unsure), WHOLE)
 
     grouped = pl.DataFrame({"row": rows.set_sorted(), "found": found}).group_by("row", maintain_order=True)
     lists = grouped.agg("found")
@@ -67,60 +87,56 @@ def _as_phrase(text: pl.Expr) -> pl.Expr:
     )
 
 
-def _first_occurrence(pairs: pl.DataFrame) -> pl.Series:
-    """Settle most pairs from the bytes at the first hit. Those left as `INSIDE` may yet be whole."""
-    text, keyword, start = pl.col("text").cast(pl.Binary), pl.col("keyword").cast(pl.Binary), pl.col("start")
-
-    def byte(of: pl.Expr, at: pl.Expr | int) -> pl.Expr:
-        return of.bin.get(at, null_on_oob=True).fill_null(ord(" "))
-
-    def is_gap(code: pl.Expr) -> pl.Expr:
-        return (code < ord("0")) | code.is_between(ord(":"), ord("@"))
-
-    end = start + keyword.bin.size()
-    is_whole = (
-        ((start == 0) | is_gap(byte(text, start - 1)))
-        & is_gap(byte(text, end))
-        # Digits sort below letters, and need the closer look.
-        & (byte(keyword, 0) > ord("9"))
-        & (byte(keyword, -1) > ord("9"))
-    )
-    is_hit = start.is_not_null() & (keyword.bin.size() > 0)
-    return (
-        pairs.with_columns(start=pl.col("text").str.find(pl.col("keyword"), literal=True).cast(pl.Int64))
-        .select(found=is_hit.cast(pl.UInt8) + (is_hit & is_whole).cast(pl.UInt8))
-        .to_series()
-    )
+def _with_gaps(texts: pl.Series) -> pl.Series:
+    """Texts with a space at each end, and in place of each control character and common punctuation mark."""
+    padded = pl.select(pl.concat_str(pl.lit(" "), texts, pl.lit(" "))).to_series().to_arrow()
+    validity, offsets, data = padded.buffers()
+    codes = np.frombuffer(data, np.uint8)
+    is_kept = (codes >= ord("0")) & (codes - ord(":") > ord("@") - ord(":"))
+    # Arithmetic in place is quicker than choosing with `where`.
+    gapped = codes - ord(" ")
+    gapped *= is_kept.view(np.uint8)
+    gapped += ord(" ")
+    buffers = [validity, offsets, pa.py_buffer(gapped)]
+    return pl.Series(pa.Array.from_buffers(padded.type, len(padded), buffers, offset=padded.offset))
 
 
-def _stands_alone(pairs: pl.DataFrame) -> pl.Series:
-    """Whether any occurrence of each keyword is a whole word or number."""
+def _standing_alone(pairs: pl.DataFrame) -> pl.Series:
+    """The `pair` of each row where some occurrence of the keyword is a whole word or number."""
     if pairs.is_empty():
-        return pl.Series(dtype=pl.Boolean)
+        return pairs["pair"]
     numeric = pairs["keyword"].str.contains(r"^\d|\d$").arg_true()
-    pairs = pl.DataFrame([updated(column, numeric, _with_thousands_joined(pl.first())) for column in pairs])
+    joined = _with_thousands_joined(pl.first())
+    pairs = pairs.with_columns(updated(pairs[name], numeric, joined) for name in ("text", "keyword"))
 
     text, keyword = pl.col("text"), pl.col("keyword")
     first, last = keyword.str.head(1), keyword.str.tail(1)
     opening = keyword.str.extract(rf"(?s)^(?:{_WORD}+|.)", 0)
-    kinds = pairs.with_row_index("pair").with_columns(
+    kinds = pairs.with_columns(
         before=_edge(first),
         after=_edge(last),
         can_overlap=keyword.str.count_matches(opening, literal=True) > 1,
-    )
-    alone = pl.repeat(False, pairs.height, eager=True)
-    for (before, after, can_overlap), alike in kinds.partition_by(
-        "before", "after", "can_overlap", as_dict=True
-    ).items():
+    ).partition_by("before", "after", "can_overlap", as_dict=True)
+    alone = []
+    for (before, after, can_overlap), alike in kinds.items():
         # A pattern per keyword would be compiled for each. With the occurrences marked one serves all,
         # except for a phrase such as "ha ha", whose occurrences can overlap.
         if can_overlap:
             is_alone = text.str.contains(_BEFORE[before] + keyword.str.escape_regex() + _AFTER[after])
         else:
-            marked = text.str.split(keyword).list.join(first + "\0" + last)
+            marked = text.str.split(keyword).list.eval(_ends(pl.element())).list.join(first + "\0" + last)
             is_alone = marked.str.contains(rf"{_BEFORE[before]}.\x00.{_AFTER[after]}")
-        alone.scatter(alike.filter(is_alone)["pair"], True)
-    return alone
+        alone.append(alike.filter(is_alone)["pair"])
+    return pl.concat(alone)
+
+
+def _ends(between: pl.Expr) -> pl.Expr:
+    """Only the characters next to an occurrence matter, and the patterns are slow on other scripts."""
+    return (
+        pl.when(between.str.len_bytes() > 40)
+        .then(between.str.head(5) + between.str.tail(5))
+        .otherwise(between)
+    )
 
 
 def _edge(character: pl.Expr) -> pl.Expr:
