@@ -31,7 +31,7 @@ def evaluate(
     methods: Methods | None = None,
     *,
     judge: Judge | None = None,
-    rubrics: Sequence[Rubric] = (),
+    rubrics: Sequence[Rubric | PathLike] = (),
     columns: Mapping[str, str] | None = None,
     save_to: PathLike | None = None,
 ) -> Results:
@@ -42,7 +42,7 @@ def evaluate(
         methods: Methods that score every case, a `Suite`, or a suite file. With none, each case runs
             its `rubric`, else its `test_type`, else its `validation_instructions`, else General quality.
         judge: An `LLMJudge` or a `CascadeJudge`. By default a `LocalJudge`, on this machine.
-        rubrics: The rubrics that cases name in their `rubric` column.
+        rubrics: The rubrics, or their files, that cases name in their `rubric` column.
         columns: Headers that evalkit does not recognise, as {"my header": "response"}.
         save_to: A folder to save the run in. A Parquet file or a polars LazyFrame is then scored in
             batches, so it may be larger than memory.
@@ -114,7 +114,7 @@ def dry_run(
     methods: Methods | None = None,
     *,
     judge: Judge | None = None,
-    rubrics: Sequence[Rubric] = (),
+    rubrics: Sequence[Rubric | PathLike] = (),
     columns: Mapping[str, str] | None = None,
 ) -> Plan:
     """Check the set-up of `evaluate` and count its calls and invalid cases, without calling any model."""
@@ -141,7 +141,7 @@ def dry_run(
 
 
 def _set_up(
-    source: Source, methods: Methods | None, rubrics: Sequence[Rubric], judge: Judge | None
+    source: Source, methods: Methods | None, rubrics: Sequence[Rubric | PathLike], judge: Judge | None
 ) -> tuple[list[Assignment], Judge | None]:
     """Check everything that can be checked for free. The judge comes back only if it has work to do."""
     assignments = assign(source.set_ups, as_suite(methods, rubrics))
@@ -163,18 +163,16 @@ def _set_up(
     return assignments, judge
 
 
-def as_suite(methods: Methods | None, rubrics: Sequence[Rubric]) -> Suite:
+def as_suite(methods: Methods | None, rubrics: Sequence[Rubric | PathLike]) -> Suite:
     """The `methods` and `rubrics` of `evaluate`, in any of their forms, as one suite."""
     every: list[Method] = []
     per_case: list[Method] = []
-    named = _listed(rubrics)
+    named = [Rubric.load(item) if _is_toml_path(item) else item for item in _listed(rubrics)]
     for rubric in named:
         if not isinstance(rubric, Rubric):
-            raise SetupError(
-                f"rubrics must hold rubrics; received {rubric!r}. Open a file with Rubric.load(path)."
-            )
+            raise SetupError(f"rubrics must hold rubrics or their .toml files; received {rubric!r}.")
     for item in _listed(methods):
-        given = Suite.load(item) if isinstance(item, str | os.PathLike) and _is_file_name(item) else item
+        given = Suite.load(item) if _is_toml_path(item) else item
         if isinstance(given, Suite):
             every += given.methods
             named += [rubric for rubric in given.rubrics if rubric not in named]
@@ -191,8 +189,8 @@ def as_suite(methods: Methods | None, rubrics: Sequence[Rubric]) -> Suite:
     return Suite(every, named, per_case)
 
 
-def _is_file_name(item: PathLike) -> bool:
-    return os.fspath(item).lower().endswith(".toml")
+def _is_toml_path(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(".toml")
 
 
 def _listed(items: object) -> list[Any]:

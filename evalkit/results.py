@@ -112,7 +112,9 @@ class Results:
         """The rows of `table` that failed, for one method or all, beside the case's text."""
         names = self.methods if method is None else [self.method(method).name]
         failed = (self._table_of(n, (self.verdicts(n)["status"] == "fail").arg_true()) for n in names)
-        return from_polars(as_shown(self._in_case_order(failed, beside=_CASE_TEXT)), self.kind)
+        table = as_shown(self._in_case_order(failed, beside=_CASE_TEXT))
+        first = [name for name in ("id", "method", *_CASE_TEXT, "reason") if name in table]
+        return from_polars(table.select(*first, pl.exclude(first)), self.kind)
 
     def conversations(self) -> Any:
         """A row per conversation and method. It passes when all its scored turns do.

@@ -236,3 +236,15 @@ def test_a_conversation_whose_turns_choose_different_methods_gets_one_verdict():
         ("a", "fail", 2),
         ("b", "pass", 2),
     ]
+
+
+def test_labels_may_stand_in_the_only_column_named_for_a_human():
+    sheet = pd.DataFrame({"id": ["a"], "human_pass": [False], "human_reasoning": ["Wrong year"]})
+    assert ek.read_labels(sheet).iloc[0].tolist() == ["a", False, "Wrong year"]
+
+
+def test_rubrics_may_be_given_as_files(scripted_server, tmp_path):
+    ek.Rubric("kind", "Is kind.", dict.fromkeys(range(1, 6), "Text")).save(tmp_path / "kind.toml")
+    cases = pd.DataFrame({"question": ["Q"], "response": ["A"], "rubric": ["kind"]})
+    results = ek.evaluate(cases, rubrics=[tmp_path / "kind.toml"], judge=scripted_server().judge())
+    assert (list(results.methods), statuses(results)) == (["kind"], ["pass"])

@@ -88,6 +88,10 @@ def _new_names(headers: list[str]) -> dict[str, str]:
     names = {}
     for name in COLUMNS:
         fitting = [header for header in headers if _NAMES.get(header_key(header)) == name]
+        if name == "value" and not fitting:
+            fitting = [
+                h for h in headers if header_key(h).startswith("human") and header_key(h) not in _NAMES
+            ]
         # A sheet of results that someone added a column to has the judge's own `label` or `grade` too.
         closest = (
             [header for header in fitting if header_key(header) == header_key(name)]

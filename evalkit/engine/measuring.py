@@ -50,7 +50,8 @@ def check_columns(assignment: Assignment, columns: list[str]) -> None:
         if is_per_case or _providers(name, columns):
             continue
         fix = "Get answers with run_agent(cases, agent)" if name == "response" else "Add it"
-        own = next((column for column in columns if column not in ALIASES), "my column")
+        others = [column for column in columns if column not in ALIASES]
+        own = others[0] if len(others) == 1 else "my column"
         raise SetupError(
             f"{method.name} needs the column {name!r}, and the cases have only: {', '.join(columns)}. "
             f"{fix}, or say which column it is, as in columns={{{own!r}: {name!r}}}."

@@ -75,7 +75,7 @@ class Check(Method):
         return scores.to_frame("score").with_columns(invalid=nothing)
 
     def with_rule(self, rule: Any) -> Self:
-        if self.threshold is None and rule is not None:
+        if self.threshold is None and rule not in (None, {}):
             raise SetupError(
                 f"{self.name} holds only passes and fails, so it has no rule to set; received {rule!r}. "
                 "Change the method, and use evaluate(results.cases, ...)."
