@@ -23,11 +23,13 @@ from aiohttp import web
 
 import evalkit as ek
 from benchmarks.peers import peer_python
+from benchmarks.timing import best_seconds
 
 HERE = Path(__file__).parent
 AUTOEVALS = ["autoevals==0.4.1", "openai"]
 PEER_CONCURRENCY = 64
 INSTRUCTIONS = "Is the response a right answer to the question?"
+METHOD = ek.Custom("correct", INSTRUCTIONS, passing={"Right": "It is"}, failing={"Wrong": "It is not"})
 # The work, the server's delay in seconds, cases, evalkit's concurrency, and runs to take the best of.
 SETTINGS = [
     ("Instant server, concurrency 64", 0.0, 3000, 64, 3),
@@ -88,11 +90,10 @@ def distinct_cases(count: int) -> pd.DataFrame:
 
 
 def time_evalkit(cases: pd.DataFrame, url: str, concurrency: int | None) -> dict:
-    method = ek.Custom("correct", INSTRUCTIONS, passing={"Right": "It is"}, failing={"Wrong": "It is not"})
     with tempfile.TemporaryDirectory() as cold, patch.dict(os.environ, EVALKIT_CACHE_DIR=cold):
         started = time.perf_counter()
         judge = ek.LLMJudge("benchmark", base_url=url, concurrency=concurrency)
-        labels = ek.evaluate(cases, [method], judge=judge).table["label"].tolist()
+        labels = ek.evaluate(cases, [METHOD], judge=judge).table["label"].tolist()
         return {"seconds": time.perf_counter() - started, "labels": labels}
 
 
@@ -122,6 +123,14 @@ def main() -> None:
             ]
         ours, theirs = (best_rate(list(side), count) for side in zip(*runs, strict=True))
         print(f"| {work} | {count:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f} |", flush=True)
+    with (
+        server(0) as url,
+        tempfile.TemporaryDirectory() as kept,
+        patch.dict(os.environ, EVALKIT_CACHE_DIR=kept),
+    ):
+        judge = ek.LLMJudge("benchmark", base_url=url)
+        cached = best_seconds(lambda: ek.evaluate(cases, [METHOD], judge=judge).table)
+        print(f"| A fully cached re-run | {len(cases):,} | {len(cases) / cached:,.0f} | | |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How long a widget takes to answer a control with 100,000 cases: `python benchmarks/widgets.py`.
+"""How long a widget takes to answer a control with 100,000 cases: `python -m benchmarks.widgets`.
 
 Times are the kernel's, from the control's new value to the last HTML being ready to send.
 """

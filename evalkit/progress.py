@@ -19,7 +19,12 @@ def progress(total: int, description: str) -> Iterator[Callable[[int], object]]:
     if not hasattr(shell, "kernel"):
         # `disable=None` hides the bar where output is not a terminal, so CI logs stay clean.
         with tqdm(
-            total=total, desc=description, delay=_DELAY_SECONDS, miniters=0, leave=False, disable=None
+            total=total,
+            desc=description,
+            delay=_DELAY_SECONDS,
+            miniters=0,
+            leave=False,
+            disable=None if total else True,
         ) as bar:
             yield bar.update
         return
@@ -32,7 +37,7 @@ def progress(total: int, description: str) -> Iterator[Callable[[int], object]]:
     def advance(steps: int) -> None:
         nonlocal next_draw, done, shown
         done += steps
-        if (now := time.monotonic()) < next_draw:
+        if not total or (now := time.monotonic()) < next_draw:
             return
         text = f"{description}: {done:,} of {total:,}"
         if done:

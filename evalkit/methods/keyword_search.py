@@ -29,6 +29,7 @@ _AFTER = {
 _LOOKALIKES = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": '"', "‐": "-", "‑": "-"}
 # A text with none of these has no word boundary that `_with_gaps` misses.
 _BEYOND_GAPS = r"[^\x00-Za-z]"
+_HOLDS_KEYWORD = pl.col("text").str.contains(pl.col("keyword"), literal=True)
 _SLICE_ROWS = 25_000
 
 
@@ -58,18 +59,15 @@ def _find(texts: pl.Series, keywords: pl.Series, case_sensitive: bool) -> pl.Ser
     texts = updated(texts, with_phrases, _as_phrase(pl.first()))
 
     # Each step takes only the pairs that the cheaper one before it left open.
-    between_gaps = (
-        _with_gaps(texts).gather(rows).str.contains((" " + words + " ").gather(which), literal=True)
-    )
-    is_whole = is_word & between_gaps
+    gapped = pl.DataFrame({"text": _with_gaps(texts)[rows], "keyword": (" " + words + " ")[which]})
+    is_whole = is_word & gapped.select(_HOLDS_KEYWORD).to_series()
     found = is_whole.cast(pl.UInt8) * WHOLE
     rest = (~is_whole).arg_true()
-    text, keyword = pl.col("text"), pl.col("keyword")
     hits = pl.DataFrame(
         {"pair": rest, "text": texts[rows[rest]], "keyword": words[which[rest]], "is_word": is_word[rest]}
-    ).filter(text.str.contains(keyword, literal=True), keyword != "")
+    ).filter(_HOLDS_KEYWORD, pl.col("keyword") != "")
     found.scatter(hits["pair"], INSIDE)
-    unsure = hits.filter(~pl.col("is_word") | text.str.contains(_BEYOND_GAPS))
+    unsure = hits.filter(~pl.col("is_word") | pl.col("text").str.contains(_BEYOND_GAPS))
     found.scatter(_standing_alone(unsure), WHOLE)
 
     grouped = pl.DataFrame({"row": rows.set_sorted(), "found": found}).group_by("row", maintain_order=True)

@@ -1,0 +1,10 @@
+"""Every speed figure, each part in a process of its own: `python -m benchmarks [PART ...]`."""
+
+import subprocess
+import sys
+
+PARTS = ["text_checks", "similarity", "judging", "starting", "widgets", "features", "memory"]
+
+for part in sys.argv[1:] or PARTS:
+    print(f"\n## {part}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)
