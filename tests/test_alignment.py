@@ -139,7 +139,7 @@ def test_custom_labels(scripted_server):
     assert alignment.metrics["kappa"] == pytest.approx(cohen_kappa_score(ai, human))
     assert (alignment.metrics["exact"], alignment.metrics["baseline_alignment"]) == (0.75, 0.75)
     assert math.isnan(alignment.metrics["bias"])
-    assert "Fine" in to_svg(plot.alignment(alignment, bare_axes()))
+    assert "Fine" in to_svg(plot.alignment(alignment, ax=bare_axes()))
     assert len(ek.refine(alignment).rubric.examples) == 6
 
 
@@ -150,7 +150,7 @@ def test_text_stays_text(aligned):
     )
     for html in (
         alignment._repr_html_(),
-        *(to_svg(p(alignment, bare_axes())) for p in (plot.alignment, plot.gaps)),
+        *(to_svg(p(alignment, ax=bare_axes())) for p in (plot.alignment, plot.gaps)),
     ):
         assert "&lt;script&gt;" in html
         assert "<script>" not in html
@@ -166,7 +166,7 @@ def test_a_notebook_can_unfold_every_disagreement(aligned):
 
 def test_plots_show_the_counts_or_a_sentence(aligned):
     alignment = aligned(lambda n, _: max(right(n) - 1, 1))
-    assert [bar.get_height() for bar in plot.gaps(alignment, bare_axes()).patches] == [
+    assert [bar.get_height() for bar in plot.gaps(alignment, ax=bare_axes()).patches] == [
         0,
         0,
         0,
@@ -178,10 +178,12 @@ def test_plots_show_the_counts_or_a_sentence(aligned):
         0,
     ]
     cells = {
-        text.get_position() for text in plot.alignment(alignment, bare_axes()).texts if text.get_text() == "8"
+        text.get_position()
+        for text in plot.alignment(alignment, ax=bare_axes()).texts
+        if text.get_text() == "8"
     }
     assert cells == {(0, 0), (1, 0), (2, 1), (3, 2), (4, 3)}
-    assert "Too few" in to_svg(plot.alignment(alignment.with_labels(None), bare_axes()))
+    assert "Too few" in to_svg(plot.alignment(alignment.with_labels(None), ax=bare_axes()))
 
 
 def test_history_shows_versions_and_drift(aligned, tmp_path):
@@ -194,7 +196,7 @@ def test_history_shows_versions_and_drift(aligned, tmp_path):
     assert history.equals(ek.alignment_history(runs))
     assert history["change"].tolist()[1:] == ["better", "worse"]
     assert history["drift"].tolist() == [False, False, True]
-    assert "drift" in to_svg(plot.alignment_history(path, bare_axes()))
+    assert "drift" in to_svg(plot.alignment_history(path, ax=bare_axes()))
     LABELS.write_csv(path)
     with pytest.raises(ek.SetupError, match="not a history"):
         runs[0].record(path)

@@ -226,3 +226,8 @@ def test_all_of_k_reproduces_tau_bench(shared):
         columns={"task_id": "id", "trial": "repeat"},
     )
     assert ek.all_of_k(results)["pass_rate"].round(3).tolist() == [0.420, 0.273, 0.220, 0.200]
+
+
+def test_an_export_is_opened_as_on_the_command_line(datasets):
+    export = datasets / "copilot_studio_results.csv"
+    assert ek.compare(export, ek.read_results(export)).statement == "No verdict changed."

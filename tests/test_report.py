@@ -287,7 +287,7 @@ def test_it_opens_with_a_count_that_takes_each_case_once_and_says_what_methods_c
 
 def test_an_export_gives_its_commonest_reason_unless_responses_are_left_out(datasets, tmp_path):
     results = ek.read_results(datasets / "copilot_studio_results.csv")
-    reason = "Most often: The agent did not answer the question."
+    reason = "For example: The agent did not answer the question."
     assert reason in written(results, tmp_path / "report.html")
     assert "did not answer" not in written(results, tmp_path / "report.html", responses=False)
 

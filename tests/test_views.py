@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sample_results import HOSTILE, every_method, hostile_results, scored
 
 import evalkit as ek
+from evalkit.reports.redaction import without_responses
 from evalkit.views import case_card, cases_at, scored_cases
 from evalkit.views.marking import difference_spans, keyword_spans, marked
 from evalkit.views.rendering import score_text
@@ -21,9 +22,9 @@ CHAT = [
 ]
 
 
-def card(methods, row=0, responses=True, **columns):
+def card(methods, row=0, redacted=False, **columns):
     results = scored({"question": ["Why?"]} | columns, methods)
-    return case_card(scored_cases(results, [row])[0], responses=responses)
+    return case_card(scored_cases(without_responses(results) if redacted else results, [row])[0])
 
 
 def inside(tag, markup):
@@ -99,7 +100,7 @@ def test_a_whole_conversation_is_a_chat():
 def test_responses_can_be_left_out_with_all_that_quotes_them(said):
     columns = {"expected_response": ["x"], "keywords": ["x"], "expected_tools": ["x"], **said}
     assert "SECRET" in card(every_method(), **columns)
-    assert "SECRET" not in card(every_method(), responses=False, **columns)
+    assert "SECRET" not in card(every_method(), redacted=True, **columns)
 
 
 def test_a_near_miss_is_not_rounded_up_to_the_threshold():

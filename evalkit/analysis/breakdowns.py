@@ -6,8 +6,6 @@ from typing import Any
 import polars as pl
 
 from evalkit.analysis.sweep import score_range
-from evalkit.cases.columns import canonical_name, suggestion
-from evalkit.errors import SetupError
 from evalkit.methods import Custom, GeneralQuality, KeywordMatch, Rubric, ToolUse
 from evalkit.methods.general_quality import CRITERIA
 from evalkit.methods.rubric import GRADE_NAMES
@@ -30,22 +28,21 @@ class Breakdown:
     kind: str
     counts: pl.DataFrame
 
+    @property
+    def title(self) -> str:
+        """What is counted, as a heading."""
+        plural = "criteria" if self.kind == "criterion" else f"{self.kind}s"
+        return f"Most missed {plural}" if self.is_missed else plural.capitalize()
+
+    @property
+    def is_missed(self) -> bool:
+        """Whether it lists what cases missed, which has no fixed length."""
+        return self.kind in ("keyword", "tool")
+
 
 def only(results: Results, method: str) -> Results:
     """One method's results, with polars tables."""
     return Results(results.run, [results.method(method)], "polars")
-
-
-def grouping(results: Results, by: str) -> pl.Series:
-    """The column of the cases that `by` names, which must have a single value in each cell."""
-    cases = results.run.identified
-    plain = [name for name, dtype in cases.schema.items() if not dtype.is_nested()]
-    name = by if by in plain else canonical_name(str(by))
-    if name is None or name not in plain:
-        raise SetupError(
-            f"by names {by!r}, which is no column of single values. {suggestion(str(by), plain)}"
-        )
-    return cases.get_column(name)
 
 
 def summary_row(results: Results, method: str) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from evalkit.analysis.arguments import as_results
 from evalkit.analysis.display import Findings
-from evalkit.analysis.pairing import as_results, edited, expectations, paired, under_rules_of, unlike
+from evalkit.analysis.pairing import edited, expectations, paired, under_rules_of, unlike
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import from_polars
@@ -28,7 +29,7 @@ def compare(before: Results | PathLike, after: Results | PathLike) -> "Compariso
     """Compare two runs case by case, matched by `id` and both decided by the rules of `after`.
 
     Args:
-        before: The earlier results, or the folder that they were saved in.
+        before: The earlier results, the folder that they were saved in, or a Copilot Studio export.
         after: The later ones, likewise.
     """
     return Comparison(as_results(before, "before"), as_results(after, "after"))
@@ -227,7 +228,7 @@ class Comparison:
         for row in self.rows:
             name, statuses = row["method"], self.after.verdicts(row["method"])["status"]
             if row["verdict"] == "worse":
-                problems.append(f"{name}: worse beyond noise, by {points(row['difference'])} points")
+                problems.append(f"{name}: worse beyond noise, by {-100 * row['difference']:.1f} points")
             elif max_broken is not None and row["broken"] > max_broken:
                 problems.append(f"{name}: {counted(row['broken'], 'broken case')}, and {max_broken} allowed")
             elif errors := int((statuses == "error").sum()):

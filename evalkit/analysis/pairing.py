@@ -1,11 +1,9 @@
 """Making two runs comparable: the same cases, under the same rules."""
 
-import os
 from dataclasses import fields, replace
 
 import polars as pl
 
-from evalkit.errors import SetupError
 from evalkit.methods import (
     Check,
     Custom,
@@ -29,18 +27,6 @@ _EXPECTED: dict[type[Method], tuple[str, ...]] = {
     ResponseMatch: ("expected_response", "comparison_operator"),
     ToolUse: ("expected_tools",),
 }
-
-
-def as_results(run: object, parameter: str) -> Results:
-    """`run` itself, or the run saved in that folder."""
-    if isinstance(run, Results):
-        return run
-    if isinstance(run, str | os.PathLike):
-        return Results.load(run)
-    raise SetupError(
-        f"{parameter} must be Results or the folder of a saved run; received a {type(run).__name__}. "
-        "Score the answers with evaluate() first."
-    )
 
 
 def paired(before: Results, after: Results) -> pl.DataFrame:

@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from evalkit.agreement import Scale
-from evalkit.analysis.breakdowns import grouping
-from evalkit.analysis.pairing import as_results
+from evalkit.analysis.arguments import as_results, grouping
 from evalkit.cases.labels import consensus, load_labels
 from evalkit.errors import SetupError
 from evalkit.frames import from_polars
@@ -39,10 +38,11 @@ def check_judge(results: Results, labels: Any, *, by: str | None = None) -> Any:
         labels: A frame or a file with `id` and `value`, for cases drawn at random.
         by: A column to split by, which shows whether the judge favours one system or language.
     """
-    results, given = as_results(results, "results"), load_labels(labels)
+    results, given = as_results(results), load_labels(labels)
     groups = pl.repeat(0, results.run.size, eager=True) if by is None else grouping(results, by)
     clusters = results.run.clusters
-    rows, notes = [], []
+    rows = []
+    notes: list[str] = []
     for method in _labelled(results.methods.values(), given):
         verdicts = results.verdicts(method.name)
         sample, notes = _sample(results.run, method, given, verdicts)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evalkit.analysis.breakdowns import grouping, only
-from evalkit.analysis.pairing import as_results
+from evalkit.analysis.arguments import as_results, grouping
+from evalkit.analysis.breakdowns import only
 from evalkit.errors import SetupError
 from evalkit.frames import from_polars
 from evalkit.results import Results
@@ -29,7 +29,7 @@ def rank(results: Results, method: str, *, by: str) -> Any:
         method: The name of the method to rank by.
         by: The column that names each row's system.
     """
-    results = as_results(results, "results")
+    results = as_results(results)
     systems = grouping(results, by)
     if not 2 <= (count := systems.n_unique()) <= _MOST_SYSTEMS:
         raise SetupError(f"by must name a column with 2 to {_MOST_SYSTEMS} systems; {by!r} has {count:,}.")
@@ -44,7 +44,7 @@ def rank(results: Results, method: str, *, by: str) -> Any:
         gains = shares[:, first] - shares[:, second]
         if (shared := ~np.isnan(gains)).any():
             cluster = np.unique(clusters[shared], return_inverse=True)[1]
-            sums, sizes = np.bincount(cluster, gains[shared]), np.bincount(cluster).astype(float)
+            sums, sizes = (np.bincount(cluster, weights).astype(float) for weights in (gains[shared], None))
             low, high = paired_interval(sums, sizes, among=len(pairs))
             beats[first, second], beats[second, first], is_paired = low > 0, high < 0, True
     if not is_paired:

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from evalkit.analysis.pairing import as_results, under_rules_of, unlike
+from evalkit.analysis.arguments import as_results
+from evalkit.analysis.pairing import under_rules_of, unlike
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import from_polars

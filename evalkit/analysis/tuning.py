@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit.analysis.arguments import as_results
 from evalkit.analysis.display import Findings
-from evalkit.analysis.pairing import as_results
 from evalkit.cases.labels import consensus
 from evalkit.errors import SetupError
 from evalkit.methods import CompareMeaning, Method, Rubric
@@ -97,7 +97,7 @@ def tune(results: Results, method: str, labels: Any) -> ThresholdFit:
         method: The name of a method with a threshold or a passing grade.
         labels: A frame or a file with `id` and `value`: true or false or, for a rubric, a grade.
     """
-    results = as_results(results, "results")
+    results = as_results(results)
     chosen = results.method(method)
     if chosen.rule not in ("threshold", "passing_grade"):
         raise SetupError(f"{method} has no threshold to tune. Choose a method that has one, or a rubric.")

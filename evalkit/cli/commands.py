@@ -13,6 +13,7 @@ from typing import Any
 
 import polars as pl
 
+from evalkit.analysis.arguments import as_results
 from evalkit.analysis.comparison import Comparison
 from evalkit.cache import cache_folder
 from evalkit.cases.columns import suggestion
@@ -23,7 +24,6 @@ from evalkit.cli.junit import write_junit
 from evalkit.errors import EvalkitError, RunStopped, SetupError
 from evalkit.evaluation import dry_run, evaluate
 from evalkit.judges.base import Judge
-from evalkit.recorded import read_results
 from evalkit.reports.contents import not_scored
 from evalkit.reports.writing import check_format
 from evalkit.reports.writing import report as write_report
@@ -40,7 +40,7 @@ def run(options: Namespace) -> list[str]:
     _check_options(options)
     cases = load_cases(options.cases, columns=dict(options.column))
     suite = Suite.load(options.suite) if options.suite else None
-    baseline = _opened(options.baseline) if options.baseline else None
+    baseline = as_results(options.baseline) if options.baseline else None
     judge, agent = _judge(options), _agent(options)
     if agent or baseline or options.min_pass_rate:
         unanswered = {"response": pl.lit("?"), "tools_used": pl.lit("[]")} if agent else {}
@@ -79,12 +79,14 @@ def _gates(results: Results, baseline: Results | None, options: Namespace) -> di
 
 def report(options: Namespace) -> None:
     """Write a report on a run that exists."""
-    _write_report(_opened(options.run), _opened(options.baseline) if options.baseline else None, options)
+    _write_report(
+        as_results(options.run), as_results(options.baseline) if options.baseline else None, options
+    )
 
 
 def compare(options: Namespace) -> list[str]:
     """Compare two runs that exist."""
-    baseline, results = _opened(options.baseline), _opened(options.run)
+    baseline, results = as_results(options.baseline), as_results(options.run)
     comparison = Comparison(baseline, results)
     print(comparison)
     _write_report(results, baseline, options)
@@ -120,10 +122,6 @@ def _check_gates(
         )
     if set(baseline.run.identified["id"]).isdisjoint(with_ids(prepare_cases(cases))["id"]):
         raise SetupError(f"{options.cases} and the baseline have no case in common. Give them the same ids.")
-
-
-def _opened(path: str) -> Results:
-    return read_results(path) if Path(path).expanduser().is_file() else Results.load(path, "polars")
 
 
 def _judge(options: Namespace) -> Judge | None:

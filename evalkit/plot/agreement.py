@@ -15,7 +15,7 @@ from evalkit.plot.style import FAIL, FAINT, INK, MUTED, PASS, drawing, guides, h
 from evalkit.runs.summary import counted
 
 
-def alignment(alignment: Alignment, ax: Axes | None = None) -> Axes:
+def alignment(alignment: Alignment, *, ax: Axes | None = None) -> Axes:
     """How often the judge gave each grade (or label) where people gave each. Agreement is the diagonal."""
     title, figures = f"{alignment.rubric.name}: judge and people", alignment.metrics
     if not figures["n"]:
@@ -43,7 +43,7 @@ def alignment(alignment: Alignment, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def gaps(alignment: Alignment, ax: Axes | None = None) -> Axes:
+def gaps(alignment: Alignment, *, ax: Axes | None = None) -> Axes:
     """How far the judge's grade lies from people's: stricter to the left, more lenient to the right."""
     title = f"{alignment.rubric.name}: the judge's grade less people's"
     if not alignment.scale.is_ordered:
@@ -65,7 +65,7 @@ def gaps(alignment: Alignment, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def alignment_history(alignments: PathLike | Iterable[Alignment], ax: Axes | None = None) -> Axes:
+def alignment_history(alignments: PathLike | Iterable[Alignment], *, ax: Axes | None = None) -> Axes:
     """Kappa with its interval across versions and over time, from alignments or a file that they recorded."""
     rows = load_history(alignments).drop_nulls(["kappa", "kappa_low"])
     title = f"{', '.join(rows['rubric'].unique(maintain_order=True)) or 'Alignment'}: agreement with people"

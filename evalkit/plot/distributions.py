@@ -98,15 +98,14 @@ def labels(results: Results, method: str, *, ax: Axes | None = None) -> Axes:
 
 def _counted(results: Results, method: str, ax: Axes | None) -> Axes:
     row, found = summary_row(results, method), breakdown(results, method)
-    is_missed = found.kind in ("keyword", "tool")
-    counts = found.counts.head(_MOST_MISSED) if is_missed else found.counts
+    counts = found.counts.head(_MOST_MISSED) if found.is_missed else found.counts
     if row["pass_rate"] is None:
         return say(ax, method, why_unscored(row))
     if counts.is_empty():
         return say(ax, method, f"No case missed a {found.kind}.")
     with drawing(ax, 1 + 0.32 * max(counts.height, 2)) as ax:
         shown = f"{counts.height} of {found.counts.height:,} " if counts.height < found.counts.height else ""
-        heading(ax, f"{method}: {shown}most missed {found.kind}s" if is_missed else method, outcome(row))
+        heading(ax, f"{method}: {shown}{found.title.lower()}" if found.is_missed else method, outcome(row))
         draw_counts(ax, counts, found.kind)
     return ax
 

@@ -22,13 +22,6 @@ if TYPE_CHECKING:
 _MOST_CAUSES = 3
 _MOST_FINDINGS = 5
 _MOST_READ = 1000
-_CAUSES = {
-    "keyword": "Most missed keywords",
-    "tool": "Most missed tools",
-    "criterion": "Criteria missed",
-    "label": "Labels",
-    "grade": "Grades",
-}
 
 
 @dataclass(frozen=True)
@@ -102,11 +95,8 @@ def failed_most(results: Results) -> list[tuple[str, str, str]]:
             f"{shortened(label, 40)}\N{NO-BREAK SPACE}({n:,})"
             for label, _, n in causes.head(_MOST_CAUSES).rows()
         )
-        why = (
-            f"{_CAUSES[found.kind]}: {listed}"
-            if listed and found.kind in _CAUSES
-            else _typical(results, name)
-        )
+        title = "Criteria missed" if found.kind == "criterion" else found.title
+        why = f"{title}: {listed}" if listed and found.kind != "verdict" else _typical(results, name)
         findings.append((name, counted(failed, "case"), why))
     return findings
 
@@ -116,9 +106,8 @@ def _typical(results: Results, method: str) -> str:
     failed = (results.verdicts(method)["status"] == "fail").arg_true()
     reasons = results.explained(method, failed.head(_MOST_READ)).filter(pl.col("reason") != "")
     counts = reasons.group_by("reason", maintain_order=True).len()
-    for reason, count in counts.sort("len", descending=True, maintain_order=True).head(1).rows():
-        return f"{'Most often' if count > 1 else 'For example'}: {shortened(reason, 160)}"
-    return ""
+    commonest = counts.sort("len", descending=True, maintain_order=True)["reason"]
+    return f"For example: {shortened(commonest[0], 160)}" if len(commonest) else ""
 
 
 def not_scored(results: Results) -> list[tuple[str, str, str]]:

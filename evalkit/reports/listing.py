@@ -44,7 +44,7 @@ def listing(contents: Contents) -> Listing:
     whole = {"longest": 10**9} if contents.complete else {}
     brief = len(cases)
     for n, (case, before) in enumerate(_beside_earlier(contents.comparison, cases, rows)):
-        card = case_card(case, before=before, responses=contents.responses, collapsed=True, **whole)
+        card = case_card(case, before=before, collapsed=True, **whole)
         more = len(card.encode()) - len(cards[n].encode())
         if contents.complete or used + more <= room:
             cards[n], used, brief = card, used + more, brief - 1

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from evalkit.analysis.breakdowns import grouping
+from evalkit.analysis.arguments import as_results, grouping
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.pairing import as_results
 from evalkit.cases.columns import ALIASES
 from evalkit.errors import SetupError
 from evalkit.files import PathLike, replacing
@@ -39,7 +38,7 @@ def report(
     has its outputs filled in and carries its data, so its cells run again on another machine.
 
     Args:
-        results: The results, or the folder that they were saved in.
+        results: The results, the folder that they were saved in, or a Copilot Studio export.
         path: The file to write, ending in `.html` or `.ipynb`.
         title: The heading.
         by: Columns to split the pass rates by. By default, up to two of your own that have few values.
@@ -52,7 +51,7 @@ def report(
             300 cases, lists at most 1,000, and says what it left out.
     """
     suffix = check_format(path)
-    results = as_results(results, "results").as_polars()
+    results = as_results(results).as_polars()
     if alignment is not None and not hasattr(alignment, "metrics"):
         raise SetupError(f"alignment must come from align(); received a {type(alignment).__name__}.")
     if by is None:

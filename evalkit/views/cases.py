@@ -60,7 +60,6 @@ def case_card(
     case: Case,
     *,
     before: Case | None = None,
-    responses: bool = True,
     collapsed: bool = False,
     longest: int = 50_000,
 ) -> Markup:
@@ -69,14 +68,12 @@ def case_card(
     Args:
         case: From `scored_cases`, or from `cases_at` to show no verdict.
         before: The same case in an earlier run, to show beside it.
-        responses: False leaves out what the agent said, and all that may quote it: judges' reasons,
-            error messages, tool calls and the user's own columns.
         collapsed: Show one line, which opens on a click.
         longest: The most characters to show of one text.
     """
-    view = partial(_view, responses=responses, longest=longest)
+    view = partial(_view, longest=longest)
     fields = case.fields
-    own = [name for name in fields if name not in ALIASES and name != "history"] if responses else []
+    own = [name for name in fields if name not in ALIASES and name != "history"]
     tags = {
         name: f"{value:.3g}" if name == "latency" else cell_text(value)
         for name in (*own, *_NAMED_FIELDS)
@@ -88,16 +85,15 @@ def case_card(
         now=view(case),
         before=before and view(before),
         tags=tags,
-        responses=responses,
         collapsed=collapsed,
         text=partial(marked, longest=longest),
     )
 
 
-def _view(case: Case, *, responses: bool, longest: int) -> dict[str, Any]:
+def _view(case: Case, *, longest: int) -> dict[str, Any]:
     """What a run adds to a case: the agent's words, marked, and the verdicts."""
     fields, response = case.fields, case.fields.get("response")
-    verdicts = [_verdict(row, responses) for row in case.verdicts if row["status"] != "skipped"]
+    verdicts = [_verdict(row) for row in case.verdicts if row["status"] != "skipped"]
     keywords = [verdict for verdict in verdicts if isinstance(verdict["method"], KeywordMatch)]
 
     def reply(text: str, spans: Sequence[Span] = ()) -> Markup:
@@ -118,22 +114,22 @@ def _view(case: Case, *, responses: bool, longest: int) -> dict[str, Any]:
     added: list[Span] = []
     removed: list[list[Span]] = [[] for _ in expected]
     differs = any(isinstance(v["method"], ExactMatch) and v["status"] == "fail" for v in verdicts)
-    if differs and responses and expected and response is not None:
+    if differs and expected and response is not None:
         differences = [difference_spans(response, text) for text in expected]
         closest = max(range(len(expected)), key=lambda n: differences[n][2])
         added, removed[closest], _ = differences[closest]
 
     whole = fields.get("messages")
-    turns: list[tuple[str, Markup | None]] = []
+    turns: list[tuple[str, Markup]] = []
     for turn in whole or fields.get("history") or ():
         role, content = turn["role"], turn["content"]
         html = reply(content) if whole and role == "assistant" else marked(content, longest=longest)
-        turns.append((role, html if responses or role in ("user", "system") else None))
+        turns.append((role, html))
     missing = {keyword for verdict in keywords for keyword in verdict["details"].get("missing") or ()}
     found = {keyword for verdict in keywords for keyword in verdict["details"].get("found") or ()}
     return {
         "fields": fields,
-        "response": None if response is None or not responses else reply(response, added),
+        "response": None if response is None else reply(response, added),
         "expected": [marked(text, spans, longest) for text, spans in zip(expected, removed, strict=True)],
         "turns": turns,
         "keywords": {
@@ -144,14 +140,11 @@ def _view(case: Case, *, responses: bool, longest: int) -> dict[str, Any]:
     }
 
 
-def _verdict(row: Mapping[str, Any], responses: bool) -> dict[str, Any]:
+def _verdict(row: Mapping[str, Any]) -> dict[str, Any]:
     method, details = row["method"], json.loads(row["details"])
     has_criteria = isinstance(method, GeneralQuality) and bool(details)
-    # Judges quote the response, tools' arguments echo it, and an agent's error may hold anything.
-    may_quote = row["judge"] is not None or row["status"] == "error" or "extra" in details
     return {
         **row,
         "details": details,
-        "reason": row["reason"] if responses or not may_quote else None,
         "criteria": {name: details[name] for name in CRITERIA} if has_criteria else {},
     }

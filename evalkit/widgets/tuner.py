@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as ui
 from markupsafe import Markup
 
-from evalkit.analysis.pairing import as_results
+from evalkit.analysis.arguments import as_results
 from evalkit.cases.labels import load_labels
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
@@ -30,7 +30,7 @@ class Tuner(Shell):
     """
 
     def __init__(self, results: Results, labels: Any = None) -> None:
-        results = as_results(results, "results")
+        results = as_results(results)
         labels = None if labels is None else load_labels(labels)
         self._results = results
         self._panels = [Panel(results, name, labels) for name in results.methods]
