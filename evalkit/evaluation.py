@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from evalkit.cases.identity import with_ids
+from evalkit.display import counted
 from evalkit.engine.assignment import Assignment, assign
 from evalkit.engine.measuring import check_columns, triage, with_history
 from evalkit.engine.sources import InMemory, Source, is_dask, source_for
@@ -20,7 +21,6 @@ from evalkit.methods.base import Scoring
 from evalkit.results import Results
 from evalkit.runs.run import Origin, Run
 from evalkit.runs.storage import RunWriter
-from evalkit.runs.summary import counted
 from evalkit.suite import Suite, is_built_in
 
 Methods = Method | Suite | PathLike | Sequence[Method | Suite | PathLike]

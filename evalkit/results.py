@@ -10,6 +10,7 @@ import polars as pl
 
 from evalkit.cases.columns import canonical_name, suggestion
 from evalkit.cases.prepare import as_shown
+from evalkit.display import counted
 from evalkit.engine.assignment import Assignment
 from evalkit.engine.measuring import remeasure
 from evalkit.engine.verdicts import explained, status
@@ -21,7 +22,7 @@ from evalkit.methods import Method, Rubric
 from evalkit.runs.correction import CORRECTED_FIGURES, corrected_summaries
 from evalkit.runs.run import Origin, Run
 from evalkit.runs.storage import RunWriter, load_run
-from evalkit.runs.summary import FIGURES, as_html, as_plain_text, counted, summarise, tally
+from evalkit.runs.summary import FIGURES, as_html, as_plain_text, summarise, tally
 from evalkit.suite import Suite
 
 _TABLE = ["method", "status", "score", "label", "reason", "details", "judge"]

@@ -7,8 +7,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
 import evalkit as ek
+from evalkit.display import per_cent
 from evalkit.plot.style import bare_axes
-from evalkit.runs.summary import per_cent
 
 RANDOM = np.random.default_rng(0)
 PEOPLE = RANDOM.random(200) < 0.7

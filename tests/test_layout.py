@@ -12,7 +12,7 @@ import evalkit as ek
 PACKAGE = Path(ek.__file__).parent
 # From the bottom up. A module may import its own package and those on earlier lines.
 LAYERS = [
-    "errors statistics progress cache",
+    "errors display statistics progress cache",
     "files frames concurrency agreement",
     "tables models",
     "cases",

@@ -6,7 +6,8 @@ from sample_results import HOSTILE, ChecksumJudge, hostile_results, hr_results, 
 
 import evalkit as ek
 from evalkit.analysis.breakdowns import summary_row
-from evalkit.runs.summary import per_cent, tally
+from evalkit.display import per_cent
+from evalkit.runs.summary import tally
 
 
 @pytest.fixture(scope="module")

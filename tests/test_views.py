@@ -6,7 +6,7 @@ import pytest
 from driving import text_of
 from hypothesis import given
 from hypothesis import strategies as st
-from sample_results import HOSTILE, every_method, hostile_results, scored
+from sample_results import GRADES, HOSTILE, every_method, hostile_results, scored
 
 import evalkit as ek
 from evalkit.reports.redaction import without_responses
@@ -105,3 +105,9 @@ def test_responses_can_be_left_out_with_all_that_quotes_them(said):
 
 def test_a_near_miss_is_not_rounded_up_to_the_threshold():
     assert list(map(score_text, [0.69996, 0.7, 49.99, 100.0, 0.0])) == ["0.699", "0.7", "49.9", "100", "0"]
+
+
+def test_a_rubric_shows_its_grades_as_text():
+    shown = ek.Rubric("tone", HOSTILE, GRADES | {1: HOSTILE}, passing_grade=3)._repr_html_()
+    assert "Strong 4 Good" in text_of(shown) and "Passes from grade 3" in shown
+    assert text_of(shown).count(HOSTILE) == 2 and "<script>" not in shown

@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from evalkit.analysis.display import Findings, html_table, shortened
 from evalkit.analysis.grading import Criteria, Gradable, cases_of, scale_of, taught
 from evalkit.analysis.readiness import metrics, readiness
 from evalkit.cases.labels import consensus, match_labels
+from evalkit.display import Findings, counted, html_table, shortened
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import Kind, from_polars, kind_of
@@ -23,7 +23,6 @@ from evalkit.methods import Rubric
 from evalkit.methods.human import labels_for, on_scale
 from evalkit.results import Results
 from evalkit.runs.run import Run
-from evalkit.runs.summary import counted
 
 _SHOWN, _MOST_FOLDED = 5, 100
 _NO_LABELS = pl.DataFrame(schema={"id": pl.String, "value": pl.String})

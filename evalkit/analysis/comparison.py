@@ -6,13 +6,12 @@ from typing import Any
 import polars as pl
 
 from evalkit.analysis.arguments import as_results
-from evalkit.analysis.display import Findings
 from evalkit.analysis.pairing import edited, expectations, paired, under_rules_of, unlike
+from evalkit.display import Findings, counted, per_cent
 from evalkit.errors import SetupError
 from evalkit.files import PathLike
 from evalkit.frames import from_polars
 from evalkit.results import Results
-from evalkit.runs.summary import counted, per_cent
 from evalkit.statistics import paired_interval
 
 COMPARED = ("fixed", "broken", "unchanged")

@@ -12,7 +12,7 @@ from evalkit.errors import SetupError
 from evalkit.frames import from_polars
 from evalkit.methods.human import matched_verdicts
 from evalkit.results import Results
-from evalkit.runs.correction import _labelled, _sample
+from evalkit.runs.correction import labelled_methods, random_sample
 from evalkit.runs.summary import summarise
 
 _VERDICTS = Scale((False, True), is_ordered=False)
@@ -43,9 +43,9 @@ def check_judge(results: Results, labels: Any, *, by: str | None = None) -> Any:
     clusters = results.run.clusters
     rows = []
     notes: list[str] = []
-    for method in _labelled(results.methods.values(), given):
+    for method in labelled_methods(results.methods.values(), given):
         verdicts = results.verdicts(method.name)
-        sample, notes = _sample(results.run, method, given, verdicts)
+        sample, notes = random_sample(results.run, method, given, verdicts)
         sample = sample.filter(pl.col("value") != 0.5).sort("row")
         at = sample["row"]
         pairs = pl.DataFrame(

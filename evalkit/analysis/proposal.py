@@ -9,12 +9,11 @@ from typing import Any
 import polars as pl
 
 from evalkit.analysis.alignment import Alignment
-from evalkit.analysis.display import Findings, html_table
 from evalkit.analysis.grading import Criteria
+from evalkit.display import Findings, counted, html_table
 from evalkit.errors import RunStopped
 from evalkit.frames import from_polars
 from evalkit.methods import Rubric
-from evalkit.runs.summary import counted
 
 
 class Proposal:

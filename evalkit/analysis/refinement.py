@@ -10,13 +10,13 @@ from evalkit.analysis.grading import Criteria, examples_from, taught, with_examp
 from evalkit.analysis.proposal import Proposal
 from evalkit.analysis.readiness import FEWEST
 from evalkit.analysis.rewriting import chosen_examples, regrading, rewritten
+from evalkit.display import counted
 from evalkit.errors import RunStopped, SetupError
 from evalkit.judges.cascade import CascadeJudge
 from evalkit.judges.examples import fingerprint, groups
 from evalkit.judges.local import LocalJudge
 from evalkit.judges.local.learned import NotLearnt
 from evalkit.methods import Rubric
-from evalkit.runs.summary import counted
 
 _FEWEST_HELD_OUT = 5
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evalkit.agreement import GRADES
-from evalkit.analysis.display import shortened
+from evalkit.display import shortened
 from evalkit.errors import RunStopped
 from evalkit.judges.llm.prompts import as_data
 from evalkit.judges.tasks import Example

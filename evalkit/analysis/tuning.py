@@ -9,13 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.analysis.arguments import as_results
-from evalkit.analysis.display import Findings
 from evalkit.cases.labels import consensus
+from evalkit.display import Findings, counted
 from evalkit.errors import SetupError
 from evalkit.methods import CompareMeaning, Method, Rubric
 from evalkit.methods.human import matched_verdicts
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.statistics import wilson_interval
 
 _FEWEST, _FEWEST_OF_EACH = 10, 2

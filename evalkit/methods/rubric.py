@@ -10,6 +10,7 @@ from typing import Literal, Self
 import polars as pl
 
 from evalkit.cases.cells import as_grade
+from evalkit.display import Findings, counted
 from evalkit.errors import SetupError
 from evalkit.files import PathLike, replacing
 from evalkit.judges.base import Judge, Usage
@@ -133,6 +134,11 @@ class Rubric(Method):
     def reason(self) -> pl.Expr:
         grade = pl.col("score").cast(pl.Int64)
         return pl.format("Grade {} ({}): {}", grade, "label", grade.replace_strict(self.grades, default=None))
+
+    def _repr_html_(self) -> str:
+        grades = [(GRADE_NAMES[grade], str(grade), text) for grade, text in self.grades.items()]
+        notes = [f"Passes from grade {self.passing_grade}. It has {counted(len(self.examples), 'example')}."]
+        return Findings(f"{self.name} version {self.version}", self.description, grades, notes).html()
 
 
 def _grade(value: object) -> int | None:

@@ -10,9 +10,9 @@ from matplotlib.patches import Rectangle
 from evalkit.analysis.alignment import Alignment
 from evalkit.analysis.history import load_history
 from evalkit.analysis.readiness import READY_KAPPA
+from evalkit.display import counted
 from evalkit.files import PathLike
 from evalkit.plot.style import FAIL, FAINT, INK, MUTED, PASS, drawing, guides, heading, say, short, write
-from evalkit.runs.summary import counted
 
 
 def alignment(alignment: Alignment, *, ax: Axes | None = None) -> Axes:

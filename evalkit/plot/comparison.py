@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from evalkit.analysis.comparison import Comparison, points
+from evalkit.display import per_cent
 from evalkit.errors import SetupError
 from evalkit.frames import to_polars
 from evalkit.plot import style
 from evalkit.plot.style import FAIL, INK, MUTED, PASS, drawing, heading, say, write
-from evalkit.runs.summary import per_cent
 
 _VERDICT_COLOURS = {"better": PASS, "worse": FAIL, "unclear": "#8b929a"}
 _LINE_COLOURS = (PASS, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", FAIL, "#8b929a")

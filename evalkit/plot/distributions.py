@@ -12,11 +12,12 @@ from matplotlib.ticker import MaxNLocator
 from evalkit.analysis.breakdowns import breakdown, score_bins, summary_row, why_unscored
 from evalkit.analysis.people import human_verdicts
 from evalkit.analysis.sweep import score_range, threshold_of
+from evalkit.display import counted, per_cent
 from evalkit.methods import KeywordMatch, Rubric, ToolUse
 from evalkit.plot import style
 from evalkit.plot.style import FAIL, INK, PASS, drawing, heading, say, write
 from evalkit.results import Results
-from evalkit.runs.summary import counted, per_cent, tally
+from evalkit.runs.summary import tally
 
 _MOST_MISSED = 10
 

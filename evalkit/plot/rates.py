@@ -9,13 +9,14 @@ from matplotlib.colors import ListedColormap
 
 from evalkit.analysis.breakdowns import summary_row, why_unscored
 from evalkit.analysis.sweep import current_rule, rule_values, sweep
+from evalkit.display import counted, per_cent
 from evalkit.engine.measuring import STATUS
 from evalkit.errors import SetupError
 from evalkit.methods import Rubric
 from evalkit.plot import style
 from evalkit.plot.style import INK, MUTED, PASS, STATUS_COLOURS, drawing, heading, say, write
 from evalkit.results import Results
-from evalkit.runs.summary import counted, per_cent, tally
+from evalkit.runs.summary import tally
 
 _MOST_ROWS = 48
 _MOST_CASES = 150

@@ -7,13 +7,12 @@ import polars as pl
 
 from evalkit.analysis.breakdowns import breakdown
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.display import Findings, shortened
 from evalkit.analysis.people import check_judge
+from evalkit.display import Findings, counted, per_cent, shortened
 from evalkit.methods import Method
 from evalkit.methods.specs import options_of
 from evalkit.reports.redaction import without_responses
 from evalkit.results import Results
-from evalkit.runs.summary import counted, per_cent
 from evalkit.suite import is_built_in
 
 if TYPE_CHECKING:

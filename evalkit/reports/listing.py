@@ -9,9 +9,9 @@ import polars as pl
 from markupsafe import Markup
 
 from evalkit.analysis.comparison import Comparison
+from evalkit.display import counted
 from evalkit.reports.contents import Contents
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.views import Case, case_card, render, scored_cases
 from evalkit.views.marking import marked
 

@@ -12,12 +12,13 @@ from markupsafe import Markup
 from evalkit.analysis.breakdowns import breakdown, score_bins, why_unscored
 from evalkit.analysis.comparison import VERDICTS, points
 from evalkit.analysis.sweep import current_rule, rule_values, score_range, steps_passed, sweep
+from evalkit.display import per_cent
 from evalkit.frames import cell_text
 from evalkit.methods import KeywordMatch, Method, ToolUse
 from evalkit.reports.contents import Contents, failed_most, headline, not_scored, set_up
 from evalkit.reports.listing import by_row, listing
 from evalkit.results import Results
-from evalkit.runs.summary import per_cent, tally
+from evalkit.runs.summary import tally
 from evalkit.views import render, stylesheet
 from evalkit.views.methods import meaning
 

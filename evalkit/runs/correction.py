@@ -25,7 +25,7 @@ def corrected_summaries(
 ) -> list[pl.LazyFrame]:
     """Each method's `CORRECTED_FIGURES`. `beside` has the columns `by` and, for related rows, `cluster`."""
     given = load_labels(labels)
-    meant = {method.name for method in _labelled(methods, given)}
+    meant = {method.name for method in labelled_methods(methods, given)}
     tables, most = [], 0
     notes: list[str] = []
     for method in methods:
@@ -34,7 +34,7 @@ def corrected_summaries(
         )
         human = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)
         if method.name in meant:
-            sample, notes = _sample(run, method, given, rows)
+            sample, notes = random_sample(run, method, given, rows)
             human, most = human.scatter(sample["row"], sample["value"]), max(most, sample.height)
         tables.append(_corrected(rows.lazy().with_columns(human=human), by))
     if most < FEWEST:
@@ -46,7 +46,7 @@ def corrected_summaries(
     return tables
 
 
-def _labelled(methods: Collection[Method], labels: pl.DataFrame) -> list[Method]:
+def labelled_methods(methods: Collection[Method], labels: pl.DataFrame) -> list[Method]:
     """The methods that the labels speak of. One that names no method is for any that can read its value."""
     meant = []
     problems: list[SetupError] = []
@@ -63,7 +63,7 @@ def _labelled(methods: Collection[Method], labels: pl.DataFrame) -> list[Method]
     return meant
 
 
-def _sample(
+def random_sample(
     run: Run, method: Method, labels: pl.DataFrame, rows: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[str]]:
     """The random sample: `row`, and as `value` the share of its raters who passed it."""

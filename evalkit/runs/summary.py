@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from evalkit.display import counted, html_block, html_table, per_cent, text_block
 from evalkit.statistics import effective_size, wilson
 
 COUNTS = {"passed": "pass", "failed": "fail", "invalid": "invalid", "errors": "error", "skipped": "skipped"}
@@ -38,18 +39,6 @@ def summarise(verdicts: pl.LazyFrame, by: Sequence[str] = ()) -> pl.LazyFrame:
     )
 
 
-def per_cent(share: float) -> str:
-    """A share in whole per cent, with more digits where rounding would claim all or none."""
-    if 0.995 <= share < 1:
-        return f"{int(share * 1000) / 10}%"
-    return f"{max(share, 0.001):.1%}" if 0 < share <= 0.005 else f"{share:.0%}"
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 error`, `1,200 errors`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def tally(row: dict[str, Any]) -> str:
     """A summary row's counts, such as `1 of 1 scored, 9 errors`."""
     parts = [f"{row['passed']:,} of {row['passed'] + row['failed']:,} scored"]
@@ -70,35 +59,16 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
 
 def as_plain_text(title: str, rows: list[dict[str, Any]], notes: list[str]) -> str:
     """Summary rows, each with its `rule` and `judge`, as an aligned table."""
-    table = [_HEADINGS, *map(_cells, rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in table
-    ]
-    return "\n".join([title, "", *lines, *([""] if notes else []), *notes])
+    return text_block(title, [_HEADINGS, *map(_cells, rows)], notes)
 
 
 def as_html(title: str, rows: list[dict[str, Any]], notes: list[str]) -> str:
-    """The same as static HTML, in the notebook's own colours, so that it suits light and dark themes."""
-
-    def line(tag: str, cells: Sequence[str]) -> str:
-        style = "text-align:left;padding:.35em 1.2em .35em .4em"
-        return "<tr>" + "".join(f'<{tag} style="{style}">{cell}</{tag}>' for cell in cells) + "</tr>"
-
+    """The same as static HTML, with each interval drawn."""
     body = []
     for row in rows:
         name, rule, rate, interval, counts, judge = map(escape, _cells(row))
-        body.append(
-            line("td", [f"<b>{name}</b>", rule, f"<b>{rate}</b>", _bar(row) + interval, counts, judge])
-        )
-    footer = "".join(f'<div style="opacity:.7;font-size:.9em">{escape(note)}</div>' for note in notes)
-    # The class names keep MathJax away from dollar signs.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><div><b>{escape(title)}</b></div>'
-        '<table style="margin:.5em 0">'
-        f"<thead>{line('th', _HEADINGS)}</thead><tbody>{''.join(body)}</tbody></table>{footer}</div>"
-    )
+        body.append([f"<b>{name}</b>", rule, f"<b>{rate}</b>", _bar(row) + interval, counts, judge])
+    return html_block(title, html_table(body, _HEADINGS), notes)
 
 
 def _bar(row: dict[str, Any]) -> str:

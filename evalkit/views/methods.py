@@ -1,7 +1,7 @@
 """What each method checks, in words for a reader who has not met it."""
 
 from evalkit import methods
-from evalkit.analysis.display import shortened
+from evalkit.display import shortened
 
 _MEANINGS: dict[type[methods.Method], str] = {
     methods.GeneralQuality: "Relevant, grounded and complete. Needs no expected answer.",

@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.runs.summary import counted, per_cent, tally
+from evalkit.display import NO_MATH, counted, per_cent
+from evalkit.runs.summary import tally
 
-# The classes for an outermost element: `ek` scopes the styles, and the rest keep MathJax off dollar signs.
-SCOPE = "ek tex2jax_ignore mathjax_ignore"
+# The classes for an outermost element: `ek` scopes the styles.
+SCOPE = f"ek {NO_MATH}"
 
 _PACKAGE = Path(__file__).parents[1]
 

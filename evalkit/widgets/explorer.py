@@ -6,9 +6,9 @@ from markupsafe import Markup
 
 from evalkit.analysis.comparison import Comparison
 from evalkit.cases.columns import suggestion
+from evalkit.display import counted
 from evalkit.errors import SetupError
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.widgets.column_filter import ColumnFilter, holds
 from evalkit.widgets.listings import ComparisonListing, RunListing
 from evalkit.widgets.shell import Shell, button, note, on_change, row, show

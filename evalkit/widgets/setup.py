@@ -10,13 +10,13 @@ import ipywidgets as ui
 import polars as pl
 
 from evalkit.cases.prepare import prepare_cases
+from evalkit.display import counted
 from evalkit.errors import SetupError
 from evalkit.evaluation import Methods, as_suite, dry_run, evaluate
 from evalkit.frames import to_polars
 from evalkit.judges.base import Judge
 from evalkit.methods import GeneralQuality, Rubric
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.suite import Suite
 from evalkit.views import render
 from evalkit.widgets.forms import BUILT_IN, CustomForm, JudgeForm, MethodForm
@@ -51,7 +51,7 @@ class Setup(Shell):
         prepared = prepare_cases(cases, columns)
         self._size, self._start = prepared.height, as_suite(methods, ())
         # Where the columns allow it, start with what needs no model.
-        free = [m for m in BUILT_IN if m.is_text_check and all(n.split("|")[0] in prepared for n in m.needs)]
+        free = [m for m in BUILT_IN if m.is_text_check and all(name in prepared for name in m.needs)]
         self._cases_choose = any(name in prepared and prepared[name].count() for name in _OWN_SET_UP)
         self._cases_name_rubrics = "rubric" in prepared and prepared["rubric"].count() > 0
         usual = [] if self._cases_choose else free or [GeneralQuality()]

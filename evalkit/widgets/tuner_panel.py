@@ -9,12 +9,12 @@ from evalkit.analysis.breakdowns import breakdown, score_bins, summary_row, why_
 from evalkit.analysis.people import human_verdicts
 from evalkit.analysis.sweep import score_range
 from evalkit.analysis.tuning import ThresholdFit, tune
+from evalkit.display import counted
 from evalkit.errors import SetupError
 from evalkit.methods import Custom
 from evalkit.plot.distributions import draw_counts, draw_scores, score_name
 from evalkit.plot.style import MUTED, bare_axes, drawing, to_svg
 from evalkit.results import Results
-from evalkit.runs.summary import counted
 from evalkit.views import render
 from evalkit.widgets.controls import Controls
 from evalkit.widgets.shell import button, column, note, row
