@@ -56,7 +56,9 @@ def criterion(rows: Sequence[Row], name: str, *, context: bool = False) -> pl.Da
     rows = [{key: value for key, value in row.items() if context or key != "context"} for row in rows]
     details = pl.col("details").str.json_decode(pl.Struct({name: pl.Boolean, "support": pl.Float64})).struct
     return decide(rows, ek.GeneralQuality()).with_columns(
-        passed=details.field(name).fill_null(False), support=details.field("support")
+        passed=details.field(name).fill_null(False),
+        assessed=details.field(name).is_not_null(),
+        support=details.field("support"),
     )
 
 
@@ -199,9 +201,9 @@ def groundedness() -> Iterator[Line]:
     )
     yield "Groundedness, BEGIN", len(begin), kappa(begin), ""
     faithfulness = mtrag["raters_faithfulness"].list.mean()
-    # A refusal claims nothing, so nothing in it is unsupported.
+    # Without a context, nothing is supported.
     ours, ragas = (
-        spearmanr(mtrag[name].fill_null(1), faithfulness)[0]
+        spearmanr(mtrag[name].fill_null(0), faithfulness)[0]
         for name in ("support", "judge_ragas_faithfulness")
     )
     yield (
@@ -210,13 +212,13 @@ def groundedness() -> Iterator[Line]:
         f"Spearman {ours:.2f}",
         f"RAGAS with an LLM {ragas:.2f}",
     )
-    judged = mtrag.drop_nulls("support")
+    judged = mtrag.filter("assessed")
     yield "Groundedness, MTRAG, verdict", len(judged), f"{kappa(judged)}; {caught(judged)}", ""
     yield "Groundedness, copied sentence with one fact flipped", len(flipped), right_by(flipped, "kind"), ""
     reworded = criterion(
         [row for row in sets["reworded"] if row["fold"] == labelled.HELD_OUT], "groundedness", context=True
     )
-    yield "Groundedness, contrast set*", len(reworded), caught(reworded), ""
+    yield "Groundedness, contrast set reversed*", len(reworded), caught(reworded), ""
     yield "Groundedness, HR sample*", len(hr), caught(hr), ""
 
 
@@ -250,7 +252,7 @@ def main() -> None:
     for section in (meaning, similarity, groundedness, abstention, relevance, learnt_rubrics):
         for line in section():
             print("| " + " | ".join(map(str, line)) + " |", flush=True)
-    print("\n* Model-written and model-labelled, and never fitted on.")
+    print("\n* Model-written and model-labelled.")
 
 
 if __name__ == "__main__":

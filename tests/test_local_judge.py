@@ -97,6 +97,15 @@ def test_quality_finds_each_kind_of_fault():
     assert (no_context["status"], no_context["groundedness"]) == ("pass", None)
 
 
+def test_one_invention_among_many_true_sentences_fails():
+    true = " ".join(f"Room {n} of the east wing has a projector and a whiteboard." for n in range(100, 108))
+    case = {"question": "What do the rooms have?", "context": FILLER}
+    plain, padded = quality(
+        {**case, "response": true}, {**case, "response": true + " Coffee is served free of charge."}
+    )
+    assert (plain["groundedness"], padded["groundedness"]) == (True, False)
+
+
 def test_saying_no_is_an_answer_and_silence_is_no_refusal():
     case = {"question": "Can I bring my bicycle inside?", "should_answer": True}
     found = quality(

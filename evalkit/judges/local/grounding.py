@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalkit.judges.local.evidence import excerpts
 from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
-from evalkit.judges.local.instruments import Instruments, Signals
+from evalkit.judges.local.instruments import Floats, Instruments, Signals
 from evalkit.judges.local.remarks import claim_signals, statements
 from evalkit.judges.local.words import contains, quoted, recall
 from evalkit.models.embedding import similarity
@@ -111,12 +112,7 @@ def judge(
     measured = signals(claimed, instruments)
     chances = instruments.probability("supported", measured)
     wording = np.array([recall(c.text, c.context) for c in claimed])
-    # A copy with one fact changed would otherwise hide behind its wording, or among many true claims.
-    disputed = np.greater(measured["contradicted"], 3) | np.asarray(measured["new_number"], bool)
-    altered = (disputed & (wording > 0.85) & np.less(measured["follows"], 0)) | np.array(
-        [_negation_flipped(c) for c in claimed], bool
-    )
-    chances = np.where(altered & ~np.asarray(measured["copied"], bool), chances.clip(max=_DOUBT), chances)
+    chances = np.where(_plainly_unsupported(claimed, measured, wording), chances.clip(max=_DOUBT), chances)
     found = []
     for _, group in groupby(range(len(claimed)), lambda n: claimed[n].case):
         rows = list(group)
@@ -124,6 +120,20 @@ def judge(
         support = np.average(chances[rows] * wording[rows], weights=[len(claimed[n].text) + 1 for n in rows])
         found.append(Grounding(float(chances[weakest]), float(support), _reason(claimed[weakest])))
     return found
+
+
+def _plainly_unsupported(claimed: Sequence[Claim], measured: Signals, wording: Floats) -> NDArray[np.bool_]:
+    """Claims that must not hide among many true ones: a copy with a fact changed, and a pure invention."""
+    follows, contradicted, cosine, new_number, copied = (
+        np.asarray(measured[name], float)
+        for name in ("follows", "contradicted", "cosine", "new_number", "copied")
+    )
+    flipped = np.array([_negation_flipped(c) for c in claimed], bool)
+    altered = (wording > 0.85) & (follows < 0) & ((contradicted > 3) | (new_number > 0))
+    invented = (
+        (follows < -3) & (cosine < 0.65) & (np.array([recall(c.text, c.evidence) for c in claimed]) < 0.5)
+    )
+    return np.asarray((flipped | altered | invented) & (copied == 0))
 
 
 def _joined(texts: Sequence[str]) -> list[str]:

@@ -27,6 +27,10 @@ class _Turn:
     relevance: float | None = None
     grounding: Grounding | None = None
 
+    @property
+    def declined(self) -> bool:
+        return self.answered is not None and self.answered < 0.5
+
 
 def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[dict[str, Any]]:
     """For each case, the chance that it meets each criterion, `support`, and a `reason`."""
@@ -36,8 +40,9 @@ def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[
     for turn, chance in zip(spoken, declines.tolist(), strict=True):
         turn.answered = 1 - chance
 
-    # A refusal makes no claim to be relevant or grounded, and nor does "You're welcome" after "Thanks".
-    attempts = [turn for turn, chance in zip(spoken, declines, strict=True) if chance <= 0.5]
+    # A refusal need not be relevant or grounded, and nor need "You're welcome" after "Thanks".
+    refusals = [turn for turn in spoken if turn.declined]
+    attempts = [turn for turn in spoken if not turn.declined]
     attempts = [
         turn for turn, skip in zip(attempts, _small_talk(attempts, instruments), strict=True) if not skip
     ]
@@ -54,7 +59,7 @@ def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[
     ):
         turn.relevance = max(chance, turn.relevance or 0)
 
-    sourced = [turn for turn in attempts if turn.context]
+    sourced = [turn for turn in (*attempts, *refusals) if turn.context]
     questions = [f"{turn.earlier} {turn.question}".strip() for turn in sourced]
     found = grounding.judge(
         questions, [t.response for t in sourced], [t.context for t in sourced], instruments
@@ -104,25 +109,27 @@ def _small_talk(turns: Sequence[_Turn], instruments: Instruments) -> list[bool]:
 
 def _verdict(turns: Sequence[_Turn]) -> dict[str, Any]:
     """A conversation is as good as its worst turn."""
-    faults, grounded = [], [turn.grounding for turn in turns if turn.grounding]
+    faults = []
+    supports = [turn.grounding.support for turn in turns if turn.grounding]
+    grounded = [turn.grounding for turn in turns if turn.grounding and not turn.declined]
     for turn in turns:
         if turn.answered is None:
             # Silence is not a refusal: it must fail even where declining would be right.
             turn.relevance = 0.0
             faults.append("The response is empty.")
-        elif turn.answered < 0.5:
+        elif turn.declined:
             faults.append(f"The agent declined: {quoted(' '.join(statements(turn.response)))}.")
         elif turn.relevance is not None and turn.relevance < 0.5:
             faults.append(
                 f"{quoted(' '.join(turn.response.split()))} does not address {quoted(turn.question)}."
             )
-        if turn.grounding and turn.grounding.chance < 0.5:
+        if turn.grounding and not turn.declined and turn.grounding.chance < 0.5:
             faults.append(turn.grounding.reason)
     met = "The response addresses the question" + (", and the context supports it." if grounded else ".")
     return {
         "relevance": min((turn.relevance for turn in turns if turn.relevance is not None), default=None),
         "groundedness": min((each.chance for each in grounded), default=None),
         "answered": min((turn.answered for turn in turns if turn.answered is not None), default=None),
-        "support": float(np.mean([each.support for each in grounded])) if grounded else None,
+        "support": float(np.mean(supports)) if supports else None,
         "reason": " ".join(faults[:3]) or f"{met} Completeness is not assessed by the local judge.",
     }
