@@ -110,9 +110,9 @@ def _own_rubric(rubric: Rubric) -> Assignment:
 
 def _check_rubrics(set_ups: pl.DataFrame, rubrics: Sequence[Rubric]) -> None:
     given = [rubric.name.strip() for rubric in rubrics]
-    unknown = set_ups.filter(~pl.col("rubric").str.to_lowercase().is_in([name.lower() for name in given]))[
-        "rubric"
-    ]
+    unknown = set_ups.drop_nulls("rubric").filter(
+        ~pl.col("rubric").str.to_lowercase().is_in([name.lower() for name in given])
+    )["rubric"]
     if len(unknown):
         others = f" {suggestion(unknown[0], given)}" if given else ""
         raise SetupError(
