@@ -27,6 +27,9 @@ def model_folder(model: str) -> Path:
     if folder.is_absolute() or model.startswith("."):
         raise SetupError(f"There is no model folder at {model!r}. Correct the path, or give a model's name.")
 
+    # As in sentence-transformers, a name with no owner is one of theirs.
+    model = model if "/" in model else f"sentence-transformers/{model}"
+
     from huggingface_hub import snapshot_download
 
     def fetch(offline: bool) -> Path:

@@ -78,7 +78,7 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _UNIT = re.compile(r"[ -]?(?:(?<=half )an? )?([^\W\d]+)")
-_LIST_MARKER = re.compile(r"^\s*\d+[.)] (?=[A-ZÅÄÖÆØ*])|\[\^?\d+\^?\]", re.MULTILINE)
+_LIST_MARKER = re.compile(r"^[ \t]*\d+[.)] (?=[A-ZÅÄÖÆØ*])|\[\^?\d+\^?\]", re.MULTILINE)
 _NAME = re.compile(r"(?<=[\w,;] )[A-ZÀ-ÖØ-Þ][^\W\d]+")
 
 
