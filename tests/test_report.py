@@ -296,3 +296,10 @@ def test_an_export_gives_its_commonest_reason_unless_responses_are_left_out(data
 def test_scores_of_any_size_get_a_slider(tmp_path):
     results = scored({"response": ["a", "b"]}, [ek.Check("huge", lambda _: [1.0, 1e300], threshold=2)])
     assert 'aria-label="Rule of huge"' in written(results, tmp_path / "report.html")
+
+
+def test_it_says_when_one_method_accounts_for_the_failures(tmp_path):
+    cases = {"response": ["a", "a b", "a c", "d"], "expected_response": "a", "keywords": "a"}
+    page = written(scored(cases, [ek.ExactMatch(), ek.KeywordMatch()]), tmp_path / "report.html")
+    assert "3 failed at least one. Of the failures, 2 failed only exact_match." in page
+    assert "failed only" not in written(scored(cases, [ek.ExactMatch()]), tmp_path / "report.html")

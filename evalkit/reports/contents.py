@@ -59,7 +59,18 @@ def headline(results: Results) -> str:
         None: "could not be scored",
     }
     rest = ", ".join(f"{counts[key]:,} {text}" for key, text in others.items() if key in counts)
-    return f"{opening}; {rest}." if rest else f"{opening}."
+    return (f"{opening}; {rest}." if rest else f"{opening}.") + _lone_failures(results)
+
+
+def _lone_failures(results: Results) -> str:
+    """A sentence where one strict method, such as Exact match, accounts for much of the count."""
+    failed = pl.DataFrame(
+        [(results.verdicts(name)["status"] == "fail").alias(name) for name in results.methods]
+    )
+    times = failed.sum_horizontal()
+    count, name = max((int(column.filter(times == 1).sum()), column.name) for column in failed)
+    is_telling = failed.width > 1 and count > max((times > 0).sum() / 3, 1)
+    return f" Of the failures, {count:,} failed only {name}." if is_telling else ""
 
 
 def corrected(results: Results, labels: Any) -> Findings:
