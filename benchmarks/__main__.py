@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-PARTS = ["text_checks", "similarity", "judging", "starting", "widgets", "features", "memory"]
+PARTS = ["text_checks", "similarity", "local_judge", "judging", "starting", "widgets", "features", "memory"]
 
 for part in sys.argv[1:] or PARTS:
     print(f"\n## {part}\n", flush=True)

@@ -32,9 +32,10 @@ def as_items(cells: pl.Series) -> pl.Series:
     else:
         text = as_text(cells)
         lists = _where(text.str.contains(_SAVED_LIST), _saved(text, _SAVED_LIST), _typed(text))
-    items = lists.drop_nulls().explode(empty_as_null=False)
-    sizes = items.str.len_bytes()
-    if not items.has_nulls() and ((items.str.strip_chars().str.len_bytes() == sizes) & (sizes > 0)).all():
+    items = lists.drop_nulls().explode(empty_as_null=False).to_frame("item").lazy()
+    size = pl.col("item").str.len_bytes()
+    is_tidy = (pl.col("item").str.strip_chars().str.len_bytes() == size) & (size > 0)
+    if items.select(is_tidy.fill_null(False).all()).collect(engine="streaming").item():
         return lists
     return lists.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
 

@@ -30,14 +30,18 @@ _LOOKALIKES = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": 
 # A text with none of these has no word boundary that `_with_gaps` misses.
 _BEYOND_GAPS = r"[^\x00-Za-z]"
 _HOLDS_KEYWORD = pl.col("text").str.contains(pl.col("keyword"), literal=True)
-_SLICE_ROWS = 25_000
+_SLICE_BYTES = 10_000_000
+# About what the keywords of one row take.
+_KEYWORD_BYTES = 100
+_BLOCK_BYTES = 120_000
 
 
 def find_keywords(texts: pl.Series, keywords: pl.Series, *, case_sensitive: bool) -> pl.Series:
     """For each text, a list that tells of each of its keywords: `ABSENT`, `INSIDE` a word, or `WHOLE`."""
     # Slices bound the memory that the steps take, and keep every core busy.
-    starts = range(0, len(texts), _SLICE_ROWS)
-    slices = [(texts.slice(start, _SLICE_ROWS), keywords.slice(start, _SLICE_ROWS)) for start in starts]
+    row_bytes = int(texts.str.len_bytes().to_numpy().mean()) + _KEYWORD_BYTES
+    size = max(1, _SLICE_BYTES // row_bytes)
+    slices = [(texts.slice(start, size), keywords.slice(start, size)) for start in range(0, len(texts), size)]
     return pl.concat(on_all_cores(lambda part: _find(part[0], part[1], case_sensitive), slices), rechunk=True)
 
 
@@ -90,11 +94,14 @@ def _with_gaps(texts: pl.Series) -> pl.Series:
     padded = pl.select(pl.concat_str(pl.lit(" "), texts, pl.lit(" "))).to_series().to_arrow()
     validity, offsets, data = padded.buffers()
     codes = np.frombuffer(data, np.uint8)
-    is_kept = (codes >= ord("0")) & (codes - ord(":") > ord("@") - ord(":"))
-    # Arithmetic in place is quicker than choosing with `where`.
-    gapped = codes - ord(" ")
-    gapped *= is_kept.view(np.uint8)
-    gapped += ord(" ")
+    gapped = np.frombuffer(pa.allocate_buffer(len(codes)), np.uint8)
+    # Arithmetic on blocks that fit the processor's cache is several times quicker than `where`.
+    for start in range(0, len(codes), _BLOCK_BYTES):
+        block = codes[start : start + _BLOCK_BYTES]
+        is_kept = (block >= ord("0")) & (block - ord(":") > ord("@") - ord(":"))
+        np.add(
+            (block - ord(" ")) * is_kept.view(np.uint8), ord(" "), out=gapped[start : start + _BLOCK_BYTES]
+        )
     buffers = [validity, offsets, pa.py_buffer(gapped)]
     return pl.Series(pa.Array.from_buffers(padded.type, len(padded), buffers, offset=padded.offset))
 
