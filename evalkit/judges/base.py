@@ -63,21 +63,21 @@ class Judge(Protocol):
 
 JUDGED_COLUMNS = pl.Schema(
     {
-        "question": pl.String,
-        "response": pl.String,
+        "question": pl.String(),
+        "response": pl.String(),
         "expected_response": pl.List(pl.String),
         "context": pl.List(pl.String),
-        "validation_instructions": pl.String,
+        "validation_instructions": pl.String(),
         # The turns before `question`, where a conversation has one row per turn.
         "history": CHAT,
         # A whole conversation in one row. `question` is then its first user turn, and `response` all
         # of the agent's replies. Roles: system, user, assistant, tool_call, tool.
         "messages": CHAT,
-        "repeat": pl.Int64,
+        "repeat": pl.Int64(),
     }
 )
 
 
 def verdict_schema(task: Task) -> pl.Schema:
     """The task's answer, why, who decided, and `error` (with a null answer) where that row failed."""
-    return pl.Schema({**task.answer, "reason": pl.String, "judge": pl.String, "error": pl.String})
+    return pl.Schema([*task.answer.items(), *((name, pl.String()) for name in ("reason", "judge", "error"))])

@@ -7,6 +7,14 @@ import polars as pl
 from evalkit.methods.base import Method, Scoring
 from evalkit.methods.folding import INVISIBLE, fold_case, with_single_spaces
 
+_RESPONSE, _EXPECTED = pl.col("response"), pl.col("expected_response")
+_ONLY = {
+    ("case",): "Only upper and lower case differ. case_sensitive=False allows that.",
+    ("whitespace",): "Only whitespace differs. ignore_whitespace=True allows that.",
+    ("invisible",): "Only an invisible character, or the way an accent is encoded, differs.",
+    ("case", "whitespace", "invisible"): "Only case, whitespace or invisible characters differ.",
+}
+
 
 @dataclass(frozen=True)
 class ExactMatch(Method):
@@ -31,43 +39,54 @@ class ExactMatch(Method):
     def score(self, cases: pl.DataFrame, scoring: Scoring) -> pl.DataFrame:
         return cases.select(score=self._equal().cast(pl.Float64))
 
-    def _equal(self, *, case: bool = False, whitespace: bool = False, invisible: bool = False) -> pl.Expr:
-        """Whether the texts are equal once the named differences are set aside too."""
+    def _equal(self, *aside: str) -> pl.Expr:
+        """Whether the texts are equal once the differences named in `aside` are allowed too."""
 
         def relaxed(text: pl.Expr) -> pl.Expr:
-            if invisible:
+            if "invisible" in aside:
                 text = text.str.normalize("NFC").str.replace_all(INVISIBLE, "")
-            if case or not self.case_sensitive:
+            if "case" in aside or not self.case_sensitive:
                 text = fold_case(text)
-            return (
-                with_single_spaces(text).str.strip_chars() if whitespace or self.ignore_whitespace else text
-            )
+            if "whitespace" in aside or self.ignore_whitespace:
+                text = with_single_spaces(text).str.strip_chars()
+            return text
 
-        expected = pl.col("expected_response").list.eval(relaxed(pl.element()))
-        return expected.list.contains(relaxed(pl.col("response")))
+        return _EXPECTED.list.eval(relaxed(pl.element())).list.contains(relaxed(_RESPONSE))
 
     @property
     def rule_text(self) -> str:
         return "equal"
 
     def reason(self) -> pl.Expr:
-        return (
-            pl.when("passed")
-            .then(pl.lit("Equals the expected response."))
-            .when(pl.col("response") == "")
-            .then(pl.lit("The response is empty."))
-            .when(self._equal(case=True))
-            .then(pl.lit("Only upper and lower case differ. case_sensitive=False allows that."))
-            .when(self._equal(whitespace=True))
-            .then(pl.lit("Only whitespace differs. ignore_whitespace=True allows that."))
-            .when(self._equal(invisible=True))
-            .then(pl.lit("Only an invisible character, or the way an accent is encoded, differs."))
-            .when(self._equal(case=True, whitespace=True, invisible=True))
-            .then(pl.lit("Only case, whitespace or invisible characters differ."))
-            .otherwise(pl.format('Differs from the expected response "{}".', _opening()))
+        case = pl.struct("response", "expected_response", "passed")
+        return pl.coalesce(
+            pl.when("passed").then(pl.lit("Equals the expected response.")),
+            pl.when(_RESPONSE == "").then(pl.lit("The response is empty.")),
+            case.map_batches(self._only_difference, pl.String, is_elementwise=True),
+            pl.format('Differs from the expected response "{}".', _opening()),
         )
+
+    def _only_difference(self, cases: pl.Series) -> pl.Series:
+        """Naming the difference is slow on long texts, so failures that differ at a glance are left out."""
+        rows = cases.struct.unnest().with_row_index("row")
+        near = rows.filter(~pl.col("passed")).filter((_EXPECTED.list.len() > 1) | _ends_agree())
+        why = near.select(
+            pl.coalesce(pl.when(self._equal(*aside)).then(pl.lit(why)) for aside, why in _ONLY.items())
+        )
+        return pl.repeat(None, len(cases), dtype=pl.String, eager=True).scatter(near["row"], why.to_series())
+
+
+def _ends_agree() -> pl.Expr:
+    """Whether the response starts and ends with the same letters and digits as the expected one."""
+
+    def bare(text: pl.Expr) -> pl.Expr:
+        return fold_case(text).str.normalize("NFD").str.replace_all(r"[^\p{L}\p{N}]+", "")
+
+    texts = _RESPONSE, _EXPECTED.list.first()
+    (a, b), (y, z) = ([bare(text.str.slice(start, 12)) for text in texts] for start in (0, -12))
+    return (a.str.starts_with(b) | b.str.starts_with(a)) & (y.str.ends_with(z) | z.str.ends_with(y))
 
 
 def _opening() -> pl.Expr:
-    expected = pl.col("expected_response").list.first()
+    expected = _EXPECTED.list.first()
     return pl.when(expected.str.len_chars() > 80).then(expected.str.head(79) + "…").otherwise(expected)

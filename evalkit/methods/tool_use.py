@@ -116,14 +116,22 @@ def _unmatched(expected: pl.DataFrame, used: pl.DataFrame, by: str) -> tuple[pl.
     """Pair each case's nth expected call with its nth equal used one; return what is left of both."""
     if expected.is_empty():
         return expected, used
-    key = ["row", by, "nth"]
+    codes = pl.Enum(pl.concat([expected[by], used[by]]).unique())
+    # One number for each case and call, and runs of it after sorting, are far quicker than grouping.
+    group = pl.col("row").cast(pl.UInt64) * 2**32 + pl.col(by).cast(codes).to_physical()
+    position, starts = pl.int_range(pl.len()), pl.col("group").ne_missing(pl.col("group").shift())
+    nth = position - pl.when(starts).then(position).forward_fill()
     left, right = (
-        calls.with_columns(nth=pl.int_range(pl.len()).over("row", by)) for calls in (expected, used)
+        calls.select(group=group)
+        .with_row_index("at")
+        .sort("group", maintain_order=True)
+        .with_columns(nth=nth)
+        for calls in (expected, used)
     )
-    return (
-        left.join(right, on=key, how="anti", maintain_order="left").drop("nth"),
-        right.join(left, on=key, how="anti", maintain_order="left").drop("nth"),
+    unused, spare = (
+        a.join(b, on=["group", "nth"], how="anti")["at"].sort() for a, b in ((left, right), (right, left))
     )
+    return expected[unused], used[spare]
 
 
 def _out_of_order(expected: pl.DataFrame, used: pl.DataFrame) -> pl.Series:

@@ -118,7 +118,8 @@ def _corrected(rows: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
     low, high = wilson(rate, worth * pl.col("size") / scored)
     is_enough = pl.col("labelled") >= FEWEST
     figures = {"pass_rate": rate, "ci_low": low, "ci_high": high}
-    return pl.concat([summarise(rows, by), counts.drop(by)], how="horizontal").with_columns(
+    judged, sampled = (groups.with_row_index("group") for groups in (summarise(rows, by), counts.drop(by)))
+    return judged.join(sampled, on="group", maintain_order="left").with_columns(
         judged_pass_rate="pass_rate",
         labelled=pl.when(is_enough).then("labelled").otherwise(0),
         **{name: pl.when(is_enough).then(figure).otherwise(name) for name, figure in figures.items()},

@@ -57,4 +57,8 @@ def _flat(column: pl.Series) -> pl.Series:
         return column
     if column.dtype in (pl.Enum, pl.Categorical):
         return column.cast(pl.String)
+    if column.dtype == pl.List(pl.String):
+        # polars encodes only structs as JSON, so each list is wrapped in one and cut out again.
+        encoded = column.to_frame("a").to_struct(column.name).struct.json_encode()
+        return encoded.str.strip_prefix('{"a":').str.strip_suffix("}").replace("null", None)
     return pl.Series(column.name, [as_written(value) for value in column.to_list()], pl.String)
