@@ -194,3 +194,16 @@ def test_exact_match_on_real_answers(shared):
 def test_a_keyword_far_into_accented_text_is_judged_by_its_own_neighbours():
     cases = pl.DataFrame({"response": [f"{'å' * n} a b c xdag" for n in range(12)]})
     assert set(ek.evaluate(cases, ek.KeywordMatch("dag")).table["status"]) == {"fail"}
+
+
+@pytest.mark.parametrize("slice_bytes", [1, 700, 5000])
+def test_searching_in_slices_keeps_every_result_on_its_row(monkeypatch, slice_bytes):
+    cases = pl.DataFrame(
+        {
+            "response": [f"Du får {n} dagar." if n % 3 else f"You get {n}0 days." for n in range(40)],
+            "keywords": [[str(n), "DAGAR"][: 1 + n % 2] for n in range(40)],
+        }
+    )
+    monkeypatch.setattr("evalkit.methods.keyword_search._SLICE_BYTES", slice_bytes)
+    scores = ek.evaluate(cases, ek.KeywordMatch()).table["score"]
+    assert scores.to_list() == [float(n % 3 > 0) for n in range(40)]

@@ -1,8 +1,11 @@
 """Finding literal keywords in texts, as whole words and numbers, without a loop over rows."""
 
+import math
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute
 
 from evalkit.concurrency import on_all_cores
 from evalkit.methods.folding import folded, updated, with_arrow, with_single_spaces
@@ -30,7 +33,7 @@ _LOOKALIKES = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": 
 # A text with none of these has no word boundary that `_with_gaps` misses.
 _BEYOND_GAPS = r"[^\x00-Za-z]"
 _HOLDS_KEYWORD = pl.col("text").str.contains(pl.col("keyword"), literal=True)
-_SLICE_BYTES = 10_000_000
+_LEAST_BYTES, _SLICE_BYTES = 2_000_000, 25_000_000
 # About what the keywords of one row take.
 _KEYWORD_BYTES = 100
 _BLOCK_BYTES = 120_000
@@ -38,9 +41,11 @@ _BLOCK_BYTES = 120_000
 
 def find_keywords(texts: pl.Series, keywords: pl.Series, *, case_sensitive: bool) -> pl.Series:
     """For each text, a list that tells of each of its keywords: `ABSENT`, `INSIDE` a word, or `WHOLE`."""
-    # Slices bound the memory that the steps take, and keep every core busy.
-    row_bytes = int(texts.str.len_bytes().to_numpy().mean()) + _KEYWORD_BYTES
-    size = max(1, _SLICE_BYTES // row_bytes)
+    # Slices bound the memory that the steps take. Each has a fixed cost, so they are as few as keep
+    # every core busy.
+    total = int(texts.str.len_bytes().cast(pl.Int64).sum()) + _KEYWORD_BYTES * len(texts)
+    cores = min(pl.thread_pool_size(), math.ceil(total / _LEAST_BYTES))
+    size = math.ceil(len(texts) / (cores * math.ceil(total / cores / _SLICE_BYTES)))
     slices = [(texts.slice(start, size), keywords.slice(start, size)) for start in range(0, len(texts), size)]
     return pl.concat(on_all_cores(lambda part: _find(part[0], part[1], case_sensitive), slices), rechunk=True)
 
@@ -91,7 +96,8 @@ def _as_phrase(text: pl.Expr) -> pl.Expr:
 
 def _with_gaps(texts: pl.Series) -> pl.Series:
     """Texts with a space at each end, and in place of each control character and common punctuation mark."""
-    padded = pl.select(pl.concat_str(pl.lit(" "), texts, pl.lit(" "))).to_series().to_arrow()
+    nothing, space = pa.array(["", " "], pa.large_string())
+    padded = pyarrow.compute.binary_join_element_wise(nothing, texts.to_arrow(), nothing, space)
     validity, offsets, data = padded.buffers()
     codes = np.frombuffer(data, np.uint8)
     gapped = np.frombuffer(pa.allocate_buffer(len(codes)), np.uint8)
