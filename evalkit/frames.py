@@ -1,7 +1,10 @@
 """The one place where pandas and polars meet. All work is done in polars."""
 
+import gc
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -30,8 +33,21 @@ def from_polars(frame: pl.DataFrame, kind: Kind) -> Any:
     nested = [name for name, dtype in frame.schema.items() if dtype.is_nested()]
     converted = frame.with_columns(pl.lit(False).alias(name) for name in nested).to_pandas()
     for name in nested:
-        converted[name] = pd.Series(frame[name].to_list(), dtype=object)
+        with garbage_kept():
+            converted[name] = pd.Series(frame[name].to_list(), dtype=object)
     return converted
+
+
+@contextmanager
+def garbage_kept() -> Iterator[None]:
+    """While millions of lists are being built, Python's collector would search them over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def to_polars(frame: object, parameter: str = "cases") -> pl.DataFrame:

@@ -31,7 +31,8 @@ def as_items(cells: pl.Series) -> pl.Series:
         lists = _as_texts(cells)
     else:
         text = as_text(cells)
-        lists = _where(text.str.contains(_SAVED_LIST), _saved(text, _SAVED_LIST), _typed(text))
+        is_saved = text.str.contains(_SAVED_LIST)
+        lists = _where(is_saved, _saved(_only(text, is_saved)), _typed(_only(text, ~is_saved)))
     items = lists.drop_nulls().explode(empty_as_null=False).to_frame("item").lazy()
     size = pl.col("item").str.len_bytes()
     is_tidy = (pl.col("item").str.strip_chars().str.len_bytes() == size) & (size > 0)
@@ -43,18 +44,17 @@ def as_items(cells: pl.Series) -> pl.Series:
 def as_passages(cells: pl.Series) -> pl.Series:
     """Cells as lists of running text, which no comma splits: only a saved list has several."""
     if _holds_objects(cells):
-        return _saved(as_text(cells), "")
+        return _saved(as_text(cells))
     if cells.dtype.is_nested():
         return _as_texts(cells).list.filter(pl.element().str.contains(r"\S"))
     text = as_text(cells)
     whole = pl.when(pl.first().str.contains(r"\S")).then(pl.concat_list(pl.first()))
-    lists = text.to_frame().select(whole).to_series()
-    is_saved = text.str.contains(_PRINTED_LIST)
+    lists, is_saved = text.to_frame("text").select(whole, saved=pl.first().str.contains(_PRINTED_LIST))
     if not is_saved.any():
         return lists
     # With no quoted item, `[1, 2]` is likelier to be the answer than two answers.
     is_saved &= text.str.contains("[\"'“]") | ~text.str.contains("[0-9]")
-    return _where(is_saved, as_passages(_saved(text, _PRINTED_LIST)), lists)
+    return _where(is_saved, as_passages(_saved(_only(text, is_saved))), lists)
 
 
 def as_tools(cells: pl.Series) -> pl.Series:
@@ -122,6 +122,11 @@ def _where(mask: pl.Series, then: pl.Series, otherwise: pl.Series) -> pl.Series:
     return pl.select(pl.when(mask).then(then).otherwise(otherwise).alias(mask.name)).to_series()
 
 
+def _only(text: pl.Series, mask: pl.Series) -> pl.Series:
+    """Null where `mask` is not true, so that no time goes to parsing those cells."""
+    return text.set(~mask.fill_null(False), None)
+
+
 def _typed(text: pl.Series) -> pl.Series:
     """Split at semicolons and line ends or, in a cell that has none, at commas outside numbers."""
     cell = pl.first().str.strip_chars().replace("", None).str.replace_all(r"(?m)^[-*•] ", "")
@@ -135,9 +140,8 @@ def _typed(text: pl.Series) -> pl.Series:
     return text.to_frame().select(items.alias(text.name)).to_series()
 
 
-def _saved(text: pl.Series, pattern: str) -> pl.Series:
-    """Parse the cells that match `pattern`: plain quoted items as a column, the rest once each."""
-    cells = text.set(~text.str.contains(pattern).fill_null(False), None)
+def _saved(cells: pl.Series) -> pl.Series:
+    """Parse saved lists: those of plain quoted items as a column, the rest once each."""
     is_plain = cells.str.contains(_QUOTED_LIST) & ~cells.str.contains("\\", literal=True)
     plain = cells.str.extract_all(_QUOTED).list.eval(pl.element().str.slice(1).str.head(-1))
     others = cells.filter(~is_plain).unique()

@@ -74,10 +74,11 @@ def prepare_cases(cases: object, columns: Mapping[str, str] | None = None) -> pl
 
 def _with_expected_json(cases: pl.DataFrame, as_written: pl.Series) -> pl.DataFrame:
     """Where the agent answers with a JSON array, an expected array is one answer and not several."""
-    both_arrays = cases["response"].str.starts_with("[") & cases["response"].str.ends_with("]")
-    both_arrays &= as_written.str.starts_with("[")
-    if not both_arrays.any():
+    rows = (as_written.str.head(1) == "[").arg_true()
+    rows = rows.filter(cases["response"][rows].str.contains(r"(?s)^\[.*\]$"))
+    if rows.is_empty():
         return cases
+    both_arrays = pl.int_range(pl.len()).is_in(rows.implode())
     whole = pl.concat_list(pl.lit(as_written))
     return cases.with_columns(
         expected_response=pl.when(both_arrays).then(whole).otherwise("expected_response")

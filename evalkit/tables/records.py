@@ -12,7 +12,7 @@ from typing import Any, Self
 import polars as pl
 
 from evalkit.errors import SetupError
-from evalkit.frames import cell_text
+from evalkit.frames import cell_text, garbage_kept
 from evalkit.tables.grid import IsKnown
 from evalkit.tables.limits import MAX_NESTING, check_size
 from evalkit.tables.text import as_utf8
@@ -32,6 +32,7 @@ class _Written(float):
         return number
 
 
+@garbage_kept()
 def read_json(path: Path, data: bytes, is_known: IsKnown) -> pl.DataFrame:
     """Read a list of records, one record a line, or an object that holds the records or their columns."""
     values = _parse(path, as_utf8(data, path).decode(errors="replace"))
