@@ -96,7 +96,7 @@ def _as_phrase(text: pl.Expr) -> pl.Expr:
 
 def _with_gaps(texts: pl.Series) -> pl.Series:
     """Texts with a space at each end, and in place of each control character and common punctuation mark."""
-    nothing, space = pa.array(["", " "], pa.large_string())
+    nothing, space = pl.Series(["", " "]).to_arrow()  # Arrow's own constructors would import pandas.
     padded = pyarrow.compute.binary_join_element_wise(nothing, texts.to_arrow(), nothing, space)
     validity, offsets, data = padded.buffers()
     codes = np.frombuffer(data, np.uint8)
