@@ -63,6 +63,18 @@ def paired_interval(
     return float(np.clip(centre - margin, -1, estimate)), float(np.clip(centre + margin, estimate, 1))
 
 
+def surely_higher(
+    rates: NDArray[np.float64], lows: NDArray[np.float64], highs: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    """Whether each rate exceeds each other one, with 95% confidence in all the answers together.
+
+    This is Newcombe's interval for a difference, built from the two rates' own, and widened after Bonferroni.
+    """
+    pairs = len(rates) * (len(rates) - 1) / 2
+    widening = NormalDist().inv_cdf(1 - 0.025 / pairs) / Z95
+    return np.asarray(rates[:, None] - rates > widening * np.hypot((rates - lows)[:, None], highs - rates))
+
+
 def _student(quantile: float, freedom: float) -> float:
     # Fisher's expansion, which spares importing SciPy. At 95% it is within 2% from four degrees of freedom.
     z = NormalDist().inv_cdf(quantile)

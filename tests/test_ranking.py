@@ -65,3 +65,37 @@ def test_a_system_with_nothing_scored_has_no_rank_and_any_column_name_serves():
 def test_what_cannot_be_ranked_is_refused(by, message):
     with pytest.raises(ek.SetupError, match=message):
         ranks(run_of({"a": [True, False], "b": [True, True]}, same=1), by)
+
+
+def sampled_labels(truth, size, random):
+    rows = [(f"{name}-{n}", bool(good[n])) for name, good in truth.items() for n in range(len(good))]
+    return pl.DataFrame(rows, ["id", "value"], orient="row")[random.permutation(len(rows))[:size]]
+
+
+def test_labels_undo_a_judges_favour():
+    random = np.random.default_rng(0)
+    truth = {"wordy": random.random(400) < 0.4, "terse": random.random(400) < 0.75}
+    results = run_of({"wordy": truth["wordy"] | (random.random(400) < 0.9), "terse": truth["terse"]})
+    assert ranks(results) == [("wordy", 1, 1, 1), ("terse", 2, 2, 2)]
+    table = ek.rank(results, "keyword_match", by="system", labels=sampled_labels(truth, 200, random))
+    assert table[:, :4].rows() == [("terse", 1, 1, 1), ("wordy", 2, 2, 2)]
+    assert table["judged_pass_rate"][1] > 0.9 > 0.5 > table["pass_rate"][1]
+
+
+def test_equal_systems_are_rarely_told_apart_by_labels_under_a_partial_judge():
+    random, told_apart = np.random.default_rng(0), 0
+    for _ in range(40):
+        truth = {name: random.random(100) < 0.6 for name in "abc"}
+        judged = {name: good | (random.random(100) < 0.3 * n) for n, (name, good) in enumerate(truth.items())}
+        labels = sampled_labels(truth, 120, random)
+        told_apart += (
+            ek.rank(run_of(judged), "keyword_match", by="system", labels=labels)["best_rank"].max() > 1
+        )
+    assert told_apart <= 3
+
+
+def test_a_system_with_too_few_labels_is_named():
+    truth = {name: np.arange(30) % 2 == 0 for name in "ab"}
+    labels = sampled_labels({"a": truth["a"]}, 20, np.random.default_rng(0))
+    with pytest.raises(ek.SetupError, match="fewer than 10 random labels for 'b'"):
+        ek.rank(run_of(truth), "keyword_match", by="system", labels=labels)
