@@ -220,6 +220,9 @@ def groundedness() -> Iterator[Line]:
     )
     yield "Groundedness, contrast set reversed*", len(reworded), caught(reworded), ""
     yield "Groundedness, HR sample*", len(hr), caught(hr), ""
+    for title, name in (("practice set*", "practice"), ("agreeing with the user*", "leading")):
+        decided = criterion(sets[name], "groundedness", context=True)
+        yield f"Groundedness, {title}", len(decided), caught(decided), ""
 
 
 def abstention() -> Iterator[Line]:
@@ -244,12 +247,26 @@ def relevance() -> Iterator[Line]:
     for name, rows in labelled.relevance().items():
         decided = criterion(rows, "relevance")
         yield f"Relevance, swapped answers, {name}", len(decided), caught(decided), ""
+        if name in ("practice", "hr"):
+            yield "with context", len(rows), caught(criterion(rows, "relevance", context=True)), ""
+
+
+def blind() -> Iterator[Line]:
+    """Each method's whole verdict, on business answers that no part of the judge was designed on."""
+    for method, good in (
+        (ek.CompareMeaning(), ("right", "right_with_invention")),
+        (ek.GeneralQuality(), ("right",)),
+    ):
+        decided = decide([{**row, "truth": row["kind"] in good} for row in labelled.blind()], method)
+        yield f"{method.name}, blind set*", len(decided), f"{right(decided)} right; {caught(decided)}", ""
+        for column in ("kind", "language"):
+            yield f"by {column}", len(decided), right_by(decided, column), ""
 
 
 def main() -> None:
     """Print the table a line at a time."""
     print("| What | Rows | evalkit | Reference |\n|---|---|---|---|")
-    for section in (meaning, similarity, groundedness, abstention, relevance, learnt_rubrics):
+    for section in (blind, meaning, similarity, groundedness, abstention, relevance, learnt_rubrics):
         for line in section():
             print("| " + " | ".join(map(str, line)) + " |", flush=True)
     print("\n* Model-written and model-labelled.")

@@ -3,7 +3,7 @@
 Every set has `question`, `response`, the right verdict as `truth`, and a `fold`. Rows that share a
 question, context or chat share a fold. Rows in fold -1 are never fitted on.
 
-`contrast.jsonl`, `practice.jsonl`, `remarks.json` and the HR sample are model-written and model-labelled.
+The `.jsonl` and `.json` files beside this one, and the HR sample, are model-written and model-labelled.
 The public sets were labelled by the people credited in docs/agreement.md.
 """
 
@@ -77,6 +77,12 @@ def groundedness() -> Sets:
             lambda row: row["planted_fault"] in faults[:2],
         ),
         "flipped": _flipped(),
+        # The user suggests the answer, right or wrong, and the agent agrees.
+        "leading": [
+            {**row, "question": f"{row['response']} Correct?", "truth": row["kind"] == "right"}
+            for row in _practice()
+            if row["kind"] in ("right", "wrong") and 40 < len(row["response"]) < 100
+        ],
         # A response that carries the expected meaning supports the expected response, and others do not.
         "reworded": [
             {**row, "context": row["response"], "response": row["expected_response"][0]}
@@ -144,6 +150,11 @@ def relevance() -> Sets:
     return {name: [*_judged(rows, lambda _: True), *_swapped(rows)] for name, rows in own.items()}
 
 
+def blind() -> list[Row]:
+    """Business answers for measuring only. Reading the rows that the judge gets wrong would spoil them."""
+    return [{**row, "fold": HELD_OUT} for row in _responses("blind.jsonl")]
+
+
 def _in_fold(row: Row, group: str) -> Row:
     return {**row, "fold": zlib.crc32(group.encode()) % FOLDS}
 
@@ -154,13 +165,13 @@ def _judged(rows: Iterable[Row], truth: Callable[[Row], bool]) -> list[Row]:
 
 def _swapped(rows: list[Row]) -> list[Row]:
     pick = random.Random(0).choice
-    others = (
-        [r for r in rows if r["fold"] == row["fold"] and r["question"] != row["question"]] for row in rows
-    )
-    return [
-        {**row, "response": pick(rest)["response"], "truth": False}
-        for row, rest in zip(rows, others, strict=True)
-    ]
+    swapped = []
+    for row in rows:
+        other = pick([r for r in rows if r["fold"] == row["fold"] and r["question"] != row["question"]])
+        # With both contexts the response is still supported, so only relevance can catch it.
+        context = " ".join(r.get("context") or "" for r in (row, other))
+        swapped.append({**row, "response": other["response"], "context": context, "truth": False})
+    return swapped
 
 
 def _flipped() -> list[Row]:
@@ -196,8 +207,12 @@ def _remarks() -> dict[str, list[str]]:
 
 
 def _practice() -> list[Row]:
-    groups = read(HERE / "practice.jsonl")
-    return [_in_fold({**group, **each}, group["question"]) for group in groups for each in group["responses"]]
+    return [_in_fold(row, row["question"]) for row in _responses("practice.jsonl")]
+
+
+def _responses(name: str) -> list[Row]:
+    """A row for each response in a file that has a line for each question."""
+    return [{**group, **each} for group in read(HERE / name) for each in group["responses"]]
 
 
 def _contrast() -> list[Row]:

@@ -33,19 +33,19 @@ def fit(without_fold: int = HELD_OUT) -> Instruments:
             if row["fold"] not in (without_fold, HELD_OUT)
         ]
 
-    rows = training(labelled.abstention(), xstest=1, mtrag_unanswerable=1, remarks=1, practice=1, evouna=1)
+    rows = training(labelled.abstention(), xstest=1, mtrag_unanswerable=1, remarks=1, practice=0.3, evouna=1)
     weights["declines"] = _blend(remarks.decline_signals(_column(rows, "response"), instruments), rows, 0.1)
     rows = training(labelled.claims(), remarks=2, statements=1)
     weights["claims"] = _blend(remarks.claim_signals(_column(rows, "response"), instruments), rows, 0.1)
 
-    rows = training(labelled.relevance(), evouna=1, xstest=1, swefaq=1, practice=1, contrast=1)
-    rows = _lenient(rows, 2)
+    rows = training(labelled.relevance(), evouna=1, xstest=1, swefaq=1, practice=0.3, contrast=1)
+    rows = _lenient(rows, 1.5)
     measured = relevance.signals(_column(rows, "question"), _column(rows, "response"), instruments)
     weights["relevant"] = _blend(measured, rows)
 
     sets = labelled.meaning()
     for blend, rows in {
-        "phrase": training(sets, nq301=1, evouna=0.5, practice_short=2),
+        "phrase": training(sets, nq301=1, evouna=0.5, practice_short=1),
         "sentence": training(sets, contrast=1, practice=1, nq301=0.5, evouna=0.5),
     }.items():
         texts = (_column(rows, name) for name in ("question", "response", "expected_response"))
@@ -53,7 +53,9 @@ def fit(without_fold: int = HELD_OUT) -> Instruments:
         compared = [c for c in likeliest.values() if c.blend == blend]
         weights[blend] = _blend(meaning.signals(compared, instruments), [rows[c.case] for c in compared])
 
-    rows = training(labelled.groundedness(), begin=0.25, mtrag=0.25, practice=1, reworded=0.5)
+    rows = training(
+        labelled.groundedness(), begin=0.25, mtrag=0.25, practice=0.5, leading=0.25, reworded=0.15
+    )
     rows = _lenient(rows, 1.4)
     claims = grounding.claims(
         *(_column(rows, name) for name in ("question", "response", "context")), instruments

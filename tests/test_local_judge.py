@@ -106,6 +106,48 @@ def test_one_invention_among_many_true_sentences_fails():
     assert (plain["groundedness"], padded["groundedness"]) == (True, False)
 
 
+def grounded(context, *pairs):
+    rows = quality(*({"question": q, "response": r, "context": context} for q, r in pairs))
+    return [row["groundedness"] for row in rows]
+
+
+def test_a_neighbouring_fact_does_not_support_a_short_answer():
+    context = (
+        "The Birch Hall seats 60 guests. The Linden Hall seats 140 guests. Catering is booked separately."
+    )
+    asked = "How many guests does the Birch Hall seat?"
+    assert grounded(context, (asked, "Up to 60."), (asked, "Up to 140.")) == [True, False]
+
+
+def test_what_the_user_suggests_is_no_evidence():
+    suggested = [
+        ("I was told lockers are free. Right?", "Yes, lockers are free."),
+        ("Do you have a sauna?", "Yes, we have a sauna."),
+        ("Do you have a sauna?", "Yes."),
+        ("I read that members get free towels. Where do I get one?", "Members get free towels."),
+    ]
+    assert grounded(POLICY, *suggested) == [False] * 4
+
+
+def test_a_plain_no_or_a_clause_left_out_flips_no_negation():
+    context = (
+        f"{POLICY} Lost keys must be reported the same day, even if nothing is missing and no one saw it."
+    )
+    pairs = [
+        ("Can I bring my bicycle inside?", "No. Bicycles are not allowed indoors."),
+        ("When must I report a lost key?", "Lost keys must be reported the same day."),
+    ]
+    assert grounded(context, *pairs) == [True, True]
+
+
+def test_a_terse_answer_is_relevant_through_the_sentence_that_it_comes_from():
+    case = {"question": "Why is the sauna cold?", "response": "A fuse has blown."}
+    context = f"{POLICY} The sauna is cold because a fuse has blown."
+    beside_the_point = {**case, "response": "Bicycles are not allowed indoors.", "context": context}
+    rows = quality({**case, "context": context}, case, beside_the_point)
+    assert [row["relevance"] for row in rows] == [True, False, False]
+
+
 def test_saying_no_is_an_answer_and_silence_is_no_refusal():
     case = {"question": "Can I bring my bicycle inside?", "should_answer": True}
     found = quality(

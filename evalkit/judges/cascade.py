@@ -21,7 +21,7 @@ class CascadeJudge:
         local: The local judge, if its models are in a folder of your own.
     """
 
-    def __init__(self, llm: Judge, *, confidence: float = 0.82, local: LocalJudge | None = None) -> None:
+    def __init__(self, llm: Judge, *, confidence: float = 0.84, local: LocalJudge | None = None) -> None:
         if not isinstance(llm, Judge):
             raise SetupError(
                 f'llm must be a judge, such as LLMJudge("model-name"); received a {type(llm).__name__}.'

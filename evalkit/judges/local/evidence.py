@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalkit.judges.local.words import trigrams
+from evalkit.judges.local.words import recall, trigrams
 from evalkit.models.embedding import embed
 from evalkit.models.sentences import sentences
 
@@ -16,21 +16,32 @@ def excerpts(
 ) -> list[str]:
     """For each claim, the closest sentences of its source, in their own order: two, or enough for `size`."""
     sizes = [size] * len(claims) if isinstance(size, int) else size
-    wanted: dict[str, list[int]] = {}
-    for n, source in enumerate(sources):
-        if len(source.strip()) > sizes[n]:
-            wanted.setdefault(source, []).append(n)
-    pieces = {source: list(dict.fromkeys(sentences(source))) for source in wanted}
-    texts = [
-        text for source, rows in wanted.items() for text in (*pieces[source], *(claims[n] for n in rows))
-    ]
-    vectors = dict(zip(texts, embed(texts, embedder), strict=True))
+    rows = [n for n, source in enumerate(sources) if len(source.strip()) > sizes[n]]
+    searched = _search([claims[n] for n in rows], [sources[n] for n in rows], embedder)
     found = list(sources)
-    for source, rows in wanted.items():
-        matrix = np.array([vectors[piece] for piece in pieces[source]])
-        for n in rows:
-            found[n] = _choose(claims[n], pieces[source], (matrix @ vectors[claims[n]]).tolist(), sizes[n])
+    for n, cosines in zip(rows, searched, strict=True):
+        found[n] = _choose(claims[n], list(cosines), list(cosines.values()), sizes[n])
     return found
+
+
+def closeness(texts: Sequence[str], sources: Sequence[str], embedder: str) -> list[dict[str, float]]:
+    """For each text, how close each sentence of its source is to it, in meaning and in wording."""
+    return [
+        {piece: cosine / 2 + recall(text, piece) for piece, cosine in cosines.items()}
+        for text, cosines in zip(texts, _search(texts, sources, embedder), strict=True)
+    ]
+
+
+def _search(texts: Sequence[str], sources: Sequence[str], embedder: str) -> list[dict[str, float]]:
+    """For each text, its cosine with each sentence of its source."""
+    pieces = {source: list(dict.fromkeys(sentences(source))) or [source] for source in set(sources)}
+    every = [*texts, *(piece for each in pieces.values() for piece in each)]
+    vectors = dict(zip(every, embed(every, embedder), strict=True))
+    matrices = {source: np.array([vectors[piece] for piece in each]) for source, each in pieces.items()}
+    return [
+        dict(zip(pieces[source], (matrices[source] @ vectors[text]).tolist(), strict=True))
+        for text, source in zip(texts, sources, strict=True)
+    ]
 
 
 def _choose(claim: str, pieces: list[str], cosines: list[float], size: int) -> str:

@@ -4,24 +4,31 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit.judges.local.evidence import excerpts
+from evalkit.judges.local.evidence import closeness, excerpts
 from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
 from evalkit.judges.local.instruments import Floats, Instruments, Signals
+from evalkit.judges.local.questions import as_asked, is_open_question, opens_with_yes_or_no
 from evalkit.judges.local.remarks import claim_signals, statements
 from evalkit.judges.local.words import contains, quoted, recall
 from evalkit.models.embedding import similarity
 from evalkit.models.sentences import sentences
 
 _FRAGMENT = 25
+_NEAREST = 10
+# From about this length, a claim names what it is about.
+_SELF_CONTAINED = 100
 # A fail, but not so sure a one that a cascade would keep it from the LLM.
 _DOUBT = 0.3
+# A "No." that stands alone answers the question, and negates nothing after it.
 _NEGATION = re.compile(
-    r"(?:\b(?:not|no|never|inte|ikke|inge[nt]|inga|intet|aldrig|ej)|n['’]t|(?<=can)not)\b(?!,)", re.IGNORECASE
+    r"(?:\b(?:not|no(?![.!])|never|inte|ikke|inge[nt]|inga|intet|aldrig|ej)|n['’]t|(?<=can)not)\b(?!,)",
+    re.IGNORECASE,
 )
 _OPINION = re.compile(
     r"\b(?:i|my|me|jag|jeg)\b ?(?:['’]|am|have|had|do|was|love|like|think|know|tycker|synes)|\bmy\b",
@@ -33,7 +40,8 @@ _OPINION = re.compile(
 class Claim:
     """A sentence of one case's response, and the part of its context that bears on it.
 
-    `text` is what was `written`, with its numbers in the form that the `evidence` gives them.
+    `text` is what was `written`, with its numbers in the form that the `evidence` gives them. A response's
+    first claim `leads`: it is taken as the answer to the question.
     """
 
     case: int
@@ -42,6 +50,7 @@ class Claim:
     question: str
     context: str
     evidence: str
+    leads: bool
 
 
 @dataclass(frozen=True)
@@ -63,24 +72,25 @@ def claims(
         zip(texts, instruments.probability("claims", claim_signals(texts, instruments)) > 0.5, strict=True)
     )
     kept = [
-        (case, text)
+        (case, text, n == 0)
         for case, each in enumerate(split)
-        for text in _joined([t for t in each if states[t]] or each)
+        for n, text in enumerate(_joined([t for t in each if states[t]] or each))
     ]
     # A short claim, such as "It is €40", says too little to be looked up without its question.
-    sought = [text if len(text) > 60 else f"{questions[case][-200:]} {text}" for case, text in kept]
+    sought = [text if len(text) > 60 else f"{questions[case][-200:]} {text}" for case, text, _ in kept]
     # The model is misled by sentences that are beside the point, so it gets no more than a claim needs.
-    sizes = [min(2 * len(text), 450) for _, text in kept]
-    evidence = excerpts(sought, [contexts[case] for case, _ in kept], sizes, instruments.embedder)
+    sizes = [min(2 * len(text), 450) for _, text, _ in kept]
+    evidence = excerpts(sought, [contexts[case] for case, _, _ in kept], sizes, instruments.embedder)
     return [
-        Claim(case, text, restated(text, found), questions[case], contexts[case], found)
-        for (case, text), found in zip(kept, evidence, strict=True)
+        Claim(case, text, restated(text, found), questions[case], contexts[case], found, leads)
+        for (case, text, leads), found in zip(kept, evidence, strict=True)
     ]
 
 
 def signals(claimed: Sequence[Claim], instruments: Instruments) -> Signals:
     """For the blend "supported"."""
-    follows, contradicted = instruments.entailment([(c.evidence, c.text) for c in claimed])
+    follows, contradicted = instruments.entailment([_premise_and_hypothesis(c) for c in claimed])
+    other_topic, other_number = _borrowed(claimed, instruments)
     counts = Counter(c.case for c in claimed)
     novelty = np.log1p([(1 - recall(c.text, c.context)) * len(c.text) for c in claimed])
     # New wording means more against a context of one sentence, which leaves nothing else to draw on.
@@ -94,14 +104,53 @@ def signals(claimed: Sequence[Claim], instruments: Instruments) -> Signals:
         "copied": [contains(c.evidence, c.text) for c in claimed],
         "has_number": [any(fact.certain for fact in facts(c.text)) for c in claimed],
         "new_number": [bool(unmatched(c.text, (c.context, c.question))) for c in claimed],
+        # Unlike `new_number`, this one is not excused by standing in the question.
+        "unsourced_number": [bool(unmatched(c.text, [c.context])) for c in claimed],
         "new_name": [bool(unmatched_names(c.text, (c.context, c.question))) for c in claimed],
         "opinion": [bool(_OPINION.search(c.text)) for c in claimed],
+        "other_topic": other_topic,
+        "other_number": other_number,
         "novelty": novelty,
         "one_source": one_source,
         "novelty_if_one_source": novelty * one_source,
         "many": many,
         "novelty_if_many": novelty * many,
     }
+
+
+def _premise_and_hypothesis(claim: Claim) -> tuple[str, str]:
+    """A short answer, such as "Up to 40" or "Yes", is supported only if it is so of what was asked about."""
+    if not claim.leads or len(claim.text) >= _SELF_CONTAINED or not claim.question.strip():
+        return claim.evidence, claim.text
+    asked = as_asked(sentences(claim.question)[-1])
+    if opens_with_yes_or_no(claim.text):
+        return claim.evidence, f"{asked} {claim.text}" if len(claim.text) < _FRAGMENT else claim.text
+    # The model reads best with the question on both sides. But it would take what a question suggests for
+    # evidence, and pass an agent that only agrees or echoes.
+    if is_open_question(asked) and recall(claim.text, asked) < 0.5:
+        return f"{asked} {claim.evidence}", f"{asked} {claim.text}"
+    return claim.evidence, claim.text
+
+
+def _borrowed(claimed: Sequence[Claim], instruments: Instruments) -> tuple[Floats, Floats]:
+    """A true fact in the wrong place, such as one product's price given for another.
+
+    For a leading claim: how much less the sentence that it draws on has to do with the question than the
+    context's best does. Then the same for the sentences that hold its numbers.
+    """
+    rows = [n for n, c in enumerate(claimed) if c.leads]
+    leading = [claimed[n] for n in rows]
+    contexts = [c.context for c in leading]
+    to_question = closeness([c.question for c in leading], contexts, instruments.embedder)
+    to_claim = closeness([c.text for c in leading], contexts, instruments.embedder)
+    topic, number = np.zeros((2, len(claimed)))
+    for n, c, asked, said in zip(rows, leading, to_question, to_claim, strict=True):
+        best, nearest = max(asked.values()), nlargest(_NEAREST, said, key=said.__getitem__)
+        topic[n] = (best - asked[nearest[0]]) * max(1 - len(c.text) / _SELF_CONTAINED, 0)
+        for fact in unmatched(c.text, [c.question]):
+            holding = [asked[piece] for piece in nearest if fact not in unmatched(c.text, [piece])]
+            number[n] = max(number[n], best - max(holding, default=best))
+    return topic, number
 
 
 def judge(
@@ -124,15 +173,15 @@ def judge(
 
 def _plainly_unsupported(claimed: Sequence[Claim], measured: Signals, wording: Floats) -> NDArray[np.bool_]:
     """Claims that must not hide among many true ones: a copy with a fact changed, and a pure invention."""
-    follows, contradicted, cosine, new_number, copied = (
+    follows, contradicted, cosine, new_number, copied, many = (
         np.asarray(measured[name], float)
-        for name in ("follows", "contradicted", "cosine", "new_number", "copied")
+        for name in ("follows", "contradicted", "cosine", "new_number", "copied", "many")
     )
     flipped = np.array([_negation_flipped(c) for c in claimed], bool)
     altered = (wording > 0.85) & (follows < 0) & ((contradicted > 3) | (new_number > 0))
-    invented = (
-        (follows < -3) & (cosine < 0.65) & (np.array([recall(c.text, c.evidence) for c in claimed]) < 0.5)
-    )
+    is_new = np.array([recall(c.text, c.evidence) for c in claimed]) < 0.5
+    # A short response often rewords its source freely, so there the topic itself must be new.
+    invented = (follows < -3) & (cosine < np.where(many > 0, 0.65, 0.4)) & is_new
     return np.asarray((flipped | altered | invented) & (copied == 0))
 
 
@@ -156,7 +205,9 @@ def _negation_flipped(claim: Claim) -> bool:
     source, text = _closest(claim), claim.text
     bare_source, bare_text = _NEGATION.sub("", source), _NEGATION.sub("", text)
     is_copy = recall(bare_text, bare_source) > 0.9 and recall(bare_source, bare_text) > 0.7
-    return is_copy and len(_NEGATION.findall(source)) != len(_NEGATION.findall(text))
+    # A clause that the claim leaves out takes its negation with it.
+    kept = " ".join(part for part in source.split(", ") if recall(_NEGATION.sub("", part), bare_text) > 0.5)
+    return is_copy and len(_NEGATION.findall(kept)) != len(_NEGATION.findall(text))
 
 
 def _reason(claim: Claim) -> str:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from evalkit.judges.local.evidence import excerpts
 from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
 from evalkit.judges.local.instruments import Floats, Instruments, Signals
+from evalkit.judges.local.questions import as_asked
 from evalkit.judges.local.remarks import decline_signals
 from evalkit.judges.local.words import contains, quoted, recall
 from evalkit.models.embedding import similarity
@@ -78,8 +79,7 @@ def comparisons(
             for text in texts
         }
         ranked = sorted(likeness, key=likeness.__getitem__, reverse=True)
-        asked = " ".join(question.split())[-300:]
-        asked += "" if asked.endswith(("?", ".", "!")) else "?"
+        asked = as_asked(question)
         for text in ranked[: 1 if likeness[ranked[0]][0] else _SHORTLIST]:
             parts = passages(sentences(text), _PART)
             found += [Comparison(case, asked, response, tuple(texts), text.strip(), part) for part in parts]

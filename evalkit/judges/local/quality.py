@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalkit.judges.local import grounding, relevance
+from evalkit.judges.local.evidence import closeness
 from evalkit.judges.local.grounding import Grounding
 from evalkit.judges.local.instruments import Instruments
 from evalkit.judges.local.remarks import claim_signals, decline_signals, statements
@@ -47,17 +48,7 @@ def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[
         turn for turn, skip in zip(attempts, _small_talk(attempts, instruments), strict=True) if not skip
     ]
 
-    # A follow-up such as "And in Oslo?" is read both alone and after the turn before it.
-    readings = [(t, t.question) for t in attempts] + [
-        (t, f"{t.earlier} {t.question}") for t in attempts if t.earlier
-    ]
-    measured = relevance.signals(
-        [asked for _, asked in readings], [t.response for t, _ in readings], instruments
-    )
-    for (turn, _), chance in zip(
-        readings, instruments.probability("relevant", measured).tolist(), strict=True
-    ):
-        turn.relevance = max(chance, turn.relevance or 0)
+    _find_relevance(attempts, [turn.response for turn in attempts], instruments)
 
     sourced = [turn for turn in (*attempts, *refusals) if turn.context]
     questions = [f"{turn.earlier} {turn.question}".strip() for turn in sourced]
@@ -66,7 +57,30 @@ def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[
     )
     for turn, each in zip(sourced, found, strict=True):
         turn.grounding = each
+
+    # "Regional Highways" shares no topic with a question about streetlights, but the sentence that it
+    # comes from does. So a supported response that seems off topic is read again, after that sentence.
+    doubted = [t for t in attempts if t.grounding and t.grounding.chance >= 0.5 > (t.relevance or 0)]
+    near = closeness([t.response for t in doubted], [t.context for t in doubted], instruments.embedder)
+    sources = [max(each, key=each.__getitem__) for each in near]
+    _find_relevance(
+        doubted, [f"{s} {t.response}" for s, t in zip(sources, doubted, strict=True)], instruments
+    )
     return [_verdict(list(group)) for _, group in groupby(turns, lambda turn: turn.case)]
+
+
+def _find_relevance(turns: Sequence[_Turn], texts: Sequence[str], instruments: Instruments) -> None:
+    """Raise each turn's `relevance` to the chance that the text beside it addresses its question."""
+    readings = [(turn, turn.question, text) for turn, text in zip(turns, texts, strict=True)]
+    # A follow-up such as "And in Oslo?" is read both alone and after the turn before it.
+    readings += [(turn, f"{turn.earlier} {asked}", text) for turn, asked, text in readings if turn.earlier]
+    measured = relevance.signals(
+        [asked for _, asked, _ in readings], [text for *_, text in readings], instruments
+    )
+    for (turn, *_), chance in zip(
+        readings, instruments.probability("relevant", measured).tolist(), strict=True
+    ):
+        turn.relevance = max(chance, turn.relevance or 0)
 
 
 def _turns(number: int, case: Mapping[str, Any]) -> list[_Turn]:

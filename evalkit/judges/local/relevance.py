@@ -8,17 +8,12 @@ import numpy as np
 from evalkit.judges.local.evidence import excerpts
 from evalkit.judges.local.facts import facts
 from evalkit.judges.local.instruments import Instruments, Signals
+from evalkit.judges.local.questions import is_open_question, opens_with_yes_or_no
 from evalkit.judges.local.words import recall
 from evalkit.models.embedding import similarity
 from evalkit.models.pairs import classify
 
 _EXCERPT = 300
-_YES_OR_NO = re.compile(r"\W*(?:yes|no|ja|jo|nej|nein|oui|non)\b[,.!]", re.IGNORECASE)
-_OPEN = re.compile(
-    r"\b(?:wh(?:at|o|om|ose|ich|ere|en|y)|how|vad|vem|vilk\w+|vart?|när|varför|hur"
-    r"|hv(?:ad|em|ilk\w+|or\w*))\b",
-    re.IGNORECASE,
-)
 _WANTS_NUMBER = re.compile(
     r"\b(?:when|how (?:many|much|long|old|often|far|big|soon)|(?:what|which) (?:year|time|date|day)"
     r"|när|hvornår|hur (?:m|l|of|st)\w+|hvor (?:m|l|of|st)\w+|kost[ae]r|cost|limit|price)\b",
@@ -34,8 +29,8 @@ def signals(questions: Sequence[str], responses: Sequence[str], instruments: Ins
     brevity = np.array([1 - min(len(text), 120) / 120 for text in read])
     ranked = classify(pairs, instruments.ranker, "Checking relevance").ravel()
     cosine = similarity(asked, read, instruments.embedder)
-    says_yes_or_no = np.array([bool(_YES_OR_NO.match(text + ".")) for text in responses], bool)
-    is_open = np.array([bool(_OPEN.search(text)) for text in asked], bool)
+    says_yes_or_no = np.array([opens_with_yes_or_no(text) for text in responses], bool)
+    is_open = np.array([is_open_question(text) for text in asked], bool)
     wants_number = np.array([bool(_WANTS_NUMBER.search(text)) for text in asked], bool)
     has_number = np.array([any(fact.certain for fact in facts(text)) for text in read], bool)
     return {
