@@ -45,19 +45,19 @@ def with_a_loop(cases: pd.DataFrame) -> list[int]:
     return [equal, some, every]
 
 
-def with_evidently(cases: pd.DataFrame) -> dict:
-    with tempfile.TemporaryDirectory() as folder:
-        cases.to_json(path := Path(folder) / "cases.json", orient="records")
-        script = Path(__file__).with_name("text_checks_evidently.py")
-        return json.loads(subprocess.check_output([peer_python("evidently", EVIDENTLY), "-I", script, path]))
+def with_evidently(path: Path) -> dict:
+    script = Path(__file__).with_name("text_checks_evidently.py")
+    return json.loads(subprocess.check_output([peer_python("evidently", EVIDENTLY), "-I", script, path]))
 
 
 def main() -> None:
     print("| Rows | evalkit, pandas | evalkit, polars | Plain loop | evidently | pandas to evidently |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, options in SETTINGS:
-        cases = answers(**options)
-        peer = with_evidently(cases)
+        with tempfile.TemporaryDirectory() as folder:
+            # Both sides load one file, since how a frame's lists lie in memory sways the time.
+            answers(**options).to_json(path := Path(folder) / "cases.json", orient="records")
+            cases, peer = pd.read_json(path, dtype=False), with_evidently(path)
         if not with_evalkit(cases, "substring") == with_a_loop(cases) == peer["passed"]:
             raise SystemExit(f"{name}: the tools do not pass the same number of rows.")
         runs = [(with_evalkit, cases), (with_evalkit, pl.from_pandas(cases)), (with_a_loop, cases)]

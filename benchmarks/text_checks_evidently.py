@@ -10,7 +10,7 @@ from evidently.descriptors import ExactMatch, TextMatch
 
 cases = pd.read_json(sys.argv[1], dtype=False)
 taken = []
-for _ in range(3):
+for _ in range(5):
     started = time.perf_counter()
     descriptors = [ExactMatch(columns=["response", "expected_response"], alias="exact")]
     for mode in ("any", "all"):
