@@ -115,11 +115,14 @@ def _corrected(rows: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
     sums = (pl.col(name) for name in ("labelled", "by_judge", "by_people", "by_both"))
     rate, worth = prediction_powered(pl.col("pass_rate"), scored, *sums)
     # Related rows are worth less, among the labelled ones as among the rest.
-    low, high = wilson(rate, worth * pl.col("size") / scored)
+    # As columns, since the interval repeats them many times and polars is slow to plan so large a formula.
+    estimates = {"rate": rate, "worth": worth * pl.col("size") / scored}
+    low, high = wilson(pl.col("rate"), pl.col("worth"))
     is_enough = pl.col("labelled") >= FEWEST
-    figures = {"pass_rate": rate, "ci_low": low, "ci_high": high}
+    figures = {"pass_rate": pl.col("rate"), "ci_low": low, "ci_high": high}
     judged, sampled = (groups.with_row_index("group") for groups in (summarise(rows, by), counts.drop(by)))
-    return judged.join(sampled, on="group", maintain_order="left").with_columns(
+    both = judged.join(sampled, on="group", maintain_order="left").with_columns(**estimates)
+    return both.with_columns(
         judged_pass_rate="pass_rate",
         labelled=pl.when(is_enough).then("labelled").otherwise(0),
         **{name: pl.when(is_enough).then(figure).otherwise(name) for name, figure in figures.items()},
