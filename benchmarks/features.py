@@ -16,11 +16,16 @@ import polars as pl
 import evalkit as ek
 from benchmarks.inputs import answers, with_tools_and_topics
 from benchmarks.timing import best_seconds
+from evalkit.judges.base import Usage, verdict_schema
+from evalkit.judges.tasks import Task
 from evalkit.plot.style import bare_axes, to_png
 
 SIZES = (100, 10_000, 1_000_000)
 TEXT_CHECKS = [ek.ExactMatch(), ek.KeywordMatch(), ek.ToolUse()]
 LIKENESS = ek.Check("likeness", lambda cases: cases["measure"], threshold=0.7)
+
+RUBRIC = ek.Rubric.load(Path(__file__).parents[1] / "datasets" / "helpful.toml")
+GRADE = pl.col("response").str.count_matches(" ") % 5 + 1
 
 
 def drawn(plot: Callable[..., object], *arguments: object, **options: object) -> bytes:
@@ -66,6 +71,7 @@ def features(size: int, folder: Path) -> dict[str, Callable[[], object]]:
         "`load` and summary": lambda: ek.Results.load(folder / "run").summary(),
         "`compare`": lambda: ek.compare(results, later).summary(),
         "`tune`, up to 2,000 labels": partial(ek.tune, results, "likeness", labels),
+        "`align`, all graded, with an instant judge": partial(aligned, results.cases),
         "`plot.scores`": partial(drawn, ek.plot.scores, results, "likeness"),
         "`plot.labels`": partial(drawn, ek.plot.labels, results, "keyword_match"),
         "`plot.pass_rates(by=)`": partial(drawn, ek.plot.pass_rates, results, "keyword_match", by="topic"),
@@ -78,6 +84,29 @@ def features(size: int, folder: Path) -> dict[str, Callable[[], object]]:
         "Report, .ipynb": partial(ek.report, results, folder / "report.ipynb"),
         "`run_agent`, an instant async agent": partial(ek.run_agent, frame, echo),
     }
+
+
+class ByLength:
+    """A judge that takes no time, so that only evalkit's own work is timed."""
+
+    name, usage = "length", Usage()
+
+    def check(self, task: Task) -> None:
+        """Any rubric will do."""
+
+    def estimate(self, task: Task, cases: pl.DataFrame) -> Usage:
+        return self.usage
+
+    def assess(self, task: Task, cases: pl.DataFrame) -> pl.DataFrame:
+        verdicts = cases.select(
+            grade=GRADE, reason=pl.lit("By its length."), judge=pl.lit(self.name), error=None
+        )
+        return verdicts.cast(verdict_schema(task))
+
+
+def aligned(cases: pl.DataFrame) -> object:
+    grades = cases.select("id", value=(GRADE + pl.int_range(pl.len()) % 2).clip(1, 5))
+    return ek.align(cases, RUBRIC, grades, judge=ByLength()).metrics
 
 
 async def echo(question: str) -> str:

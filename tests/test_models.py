@@ -30,6 +30,10 @@ TEXTS = [
     "A refund takes five working days, and is paid to the card that you used for the order.",
 ]
 
+x86_only = pytest.mark.skipif(
+    "AVX" not in torch.backends.cpu.get_cpu_capability(), reason="the 8-bit kernels need AVX2"
+)
+
 
 def cosines(rows):
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
@@ -56,7 +60,12 @@ class Counting:
 
 @pytest.mark.parametrize(
     ("precision", "tolerance"),
-    [(Precision(), 1e-5), (Precision(dtype=torch.bfloat16), 0.01), (fastest(), 0.01)],
+    [
+        (Precision(), 1e-5),
+        (Precision(dtype=torch.bfloat16), 0.01),
+        pytest.param(Precision(int8=True), 0.01, marks=x86_only),
+        (fastest(), 0.01),
+    ],
 )
 def test_every_number_format_agrees_with_plain_encode(plain, precision, tolerance):
     ours = embedder.tuned(model_folder(DEFAULT_MODEL), precision)(TEXTS)
@@ -91,7 +100,7 @@ def test_classifiers_agree_with_transformers(model):
     assert np.abs(classify(pairs, model, "") - logits).max() < 0.4
 
 
-@pytest.mark.skipif(not fastest().int8, reason="this machine does not use 8-bit integers")
+@x86_only
 def test_int8_survives_an_outlier_channel_and_the_largest_weights():
     torch.manual_seed(0)
     x, weight = torch.randn(200, 64), torch.ones(8, 64)
