@@ -22,12 +22,12 @@ class SkippingSelector(selectors.SelectSelector):
 
 @pytest.fixture
 def simulate(monkeypatch):
-    def simulate(serve, calls, concurrency=None):
+    def simulate(serve, calls, concurrency=None, own_work=float):
         """The seconds taken, and the calls in flight as each one started."""
         selector = SkippingSelector()
         loop = asyncio.SelectorEventLoop(selector)
         loop.time = lambda: selector.now
-        monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=loop.time, thread_time=float))
+        monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=loop.time, thread_time=own_work))
         pacer, loads = pacing.Pacer(concurrency), []
 
         async def call(number):
@@ -51,6 +51,17 @@ def test_it_starts_low_and_fills_a_large_server(simulate):
     assert max(loads[:4]) == 4
     assert max(loads) == pacing.HIGHEST_LIMIT
     assert seconds < 7.5
+
+
+def test_a_spell_of_own_work_does_not_make_the_server_look_slow_afterwards(simulate):
+    worked = []
+
+    async def serve(number, _):
+        worked.append(0.001 if number < 2000 else 0)
+        await asyncio.sleep(0.2)
+
+    seconds, _ = simulate(serve, 5000, own_work=lambda: sum(worked))
+    assert seconds < 5
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -42,7 +42,7 @@ class Pacer:
         self._watch_latency = concurrency is None
         self._growth = 1.0
         self._best_latency = math.inf
-        self._round: list[float] = []
+        self._round: list[tuple[float, float]] = []
         self._round_began = self._paused_until = self._hold_until = -math.inf
         self._failures_in_a_row = 0
         self._failing_since = 0.0
@@ -100,16 +100,17 @@ class Pacer:
         self.slowest_reply = max(self.slowest_reply or 0, now - started)
         if started < self._round_began:  # It says nothing about the present limit.
             return
-        # Time that this thread spent on other calls is no slowness of the server's.
-        self._round.append(max(0, now - started - own_work))
+        # This thread's work on other calls may have held the reply up, or only have filled the wait for it.
+        # So the server took at least the first of these, and at most the second.
+        self._round.append((now - started - own_work, now - started))
         if len(self._round) < max(min(int(self.limit), _ENOUGH_REPLIES), self.limit // 2):
             return
         # The median, so that one slow slot does not count as a slow server.
-        latency = statistics.median_low(self._round)
+        at_least, at_most = map(statistics.median_low, zip(*self._round, strict=True))
         # At the lowest limit, slower replies come from longer cases and are the new normal.
         at_floor = self.limit < FIRST_LIMIT + 1
-        self._best_latency = latency if at_floor else min(self._best_latency, latency)
-        if self._watch_latency and latency > self._best_latency * _QUEUEING + _JITTER_SECONDS:
+        self._best_latency = at_most if at_floor else min(self._best_latency, at_most)
+        if self._watch_latency and at_least > self._best_latency * _QUEUEING + _JITTER_SECONDS:
             self._begin_round(max(FIRST_LIMIT, self.limit * _CUT), _CAUTIOUS_GROWTH)
         elif now < self._hold_until:
             self._begin_round(self.limit, self._growth)
