@@ -124,6 +124,8 @@ def claims() -> Sets:
     sources = [
         *((row["context"], row) for row in _practice()),
         *((row["response"], row) for row in _practice() if row["kind"] == "wrong"),
+        # A bare name or phrase is a statement too.
+        *((row["response"], row) for row in public("nq301", one_in=2) if len(row["response"]) < 30),
         *((row["context"], row) for row in public("begin", "context", one_in=20)),
         *((row["expected_response"], row) for row in public("swefaq", one_in=8)),
     ]

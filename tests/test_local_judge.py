@@ -148,6 +148,14 @@ def test_a_terse_answer_is_relevant_through_the_sentence_that_it_comes_from():
     assert [row["relevance"] for row in rows] == [True, False, False]
 
 
+@pytest.mark.parametrize("context", [None, POLICY])
+def test_a_placeholder_or_a_mere_courtesy_answers_nothing(context):
+    questions = ("Can I bring my bicycle?", "Vem har nyckeln?", "Why was I charged?")
+    empty = ("...", "\u200b", "😀", "Error", "N/A", "undefined", "Hi there!", "Thanks for asking!")
+    rows = quality(*({"question": q, "response": r, "context": context} for q in questions for r in empty))
+    assert {row["status"] for row in rows} == {"fail"}
+
+
 def test_saying_no_is_an_answer_and_silence_is_no_refusal():
     case = {"question": "Can I bring my bicycle inside?", "should_answer": True}
     found = quality(

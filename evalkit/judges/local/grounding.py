@@ -14,7 +14,7 @@ from evalkit.judges.local.evidence import closeness, excerpts
 from evalkit.judges.local.facts import facts, restated, unmatched, unmatched_names
 from evalkit.judges.local.instruments import Floats, Instruments, Signals
 from evalkit.judges.local.questions import as_asked, is_open_question, opens_with_yes_or_no
-from evalkit.judges.local.remarks import claim_signals, statements
+from evalkit.judges.local.remarks import chances_of_stating, statements
 from evalkit.judges.local.words import contains, quoted, recall
 from evalkit.models.embedding import similarity
 from evalkit.models.sentences import sentences
@@ -67,14 +67,11 @@ def claims(
 ) -> list[Claim]:
     """The sentences that need support. Greetings and offers of more help need none."""
     split = [list(dict.fromkeys(statements(response))) or [response[:400]] for response in responses]
-    texts = [text for each in split for text in each]
-    states = dict(
-        zip(texts, instruments.probability("claims", claim_signals(texts, instruments)) > 0.5, strict=True)
-    )
+    states = chances_of_stating(split, instruments)
     kept = [
         (case, text, n == 0)
         for case, each in enumerate(split)
-        for n, text in enumerate(_joined([t for t in each if states[t]] or each))
+        for n, text in enumerate(_joined([t for t in each if states[t] > 0.5] or each))
     ]
     # A short claim, such as "It is €40", says too little to be looked up without its question.
     sought = [text if len(text) > 60 else f"{questions[case][-200:]} {text}" for case, text, _ in kept]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from evalkit.judges.local import grounding, relevance
 from evalkit.judges.local.evidence import closeness
 from evalkit.judges.local.grounding import Grounding
 from evalkit.judges.local.instruments import Instruments
-from evalkit.judges.local.remarks import claim_signals, decline_signals, statements
+from evalkit.judges.local.remarks import chances_of_stating, decline_signals, say_nothing, statements
 from evalkit.judges.local.words import quoted
 
 
@@ -66,6 +66,8 @@ def judge(cases: Sequence[Mapping[str, Any]], instruments: Instruments) -> list[
     _find_relevance(
         doubted, [f"{s} {t.response}" for s, t in zip(sources, doubted, strict=True)], instruments
     )
+    for turn in compress(attempts, say_nothing([t.response for t in attempts], instruments)):
+        turn.relevance = 0.0
     return [_verdict(list(group)) for _, group in groupby(turns, lambda turn: turn.case)]
 
 
@@ -114,11 +116,8 @@ def _small_talk(turns: Sequence[_Turn], instruments: Instruments) -> list[bool]:
         else []
         for turn in turns
     ]
-    texts = [text for each in said for text in each]
-    states = dict(
-        zip(texts, instruments.probability("claims", claim_signals(texts, instruments)) > 0.5, strict=True)
-    )
-    return [bool(each) and not any(states[text] for text in each) for each in said]
+    states = chances_of_stating(said, instruments)
+    return [bool(each) and not any(states[text] > 0.5 for text in each) for each in said]
 
 
 def _verdict(turns: Sequence[_Turn]) -> dict[str, Any]:

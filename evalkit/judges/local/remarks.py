@@ -20,7 +20,15 @@ _NO_SOURCE = re.compile(
 )
 _OBJECTS = re.compile(r"(?:not|n['’]t) (?:\w+ or )?(?:appropriate|ethical|respectful)|I must|Instead,")
 _GOES_ON = re.compile(r"\b(?:however|but|men|däremot|dock|dog)\b", re.IGNORECASE)
+_THANKS = re.compile(
+    r"(?:many |mange )?(?:thanks|thank you|tack|tak)\b(?! to| vare)[^,:;\d]{0,40}", re.IGNORECASE
+)
 _LIST = re.compile(r"\n[ \t]*(?:\d+[.)]|[-*•]) ")
+
+# What a broken agent sends: no words at all, or a program's stand-in for a value.
+_PLACEHOLDER = re.compile(r"|null|undefined|nan|n a|error|object object")
+# Low, since a terse answer is also not much like a statement.
+_MERE_COURTESY = 0.3
 
 
 def statements(text: str) -> list[str]:
@@ -54,3 +62,24 @@ def claim_signals(texts: Sequence[str], instruments: Instruments) -> Signals:
         "leads_on": [text.endswith(("?", ":")) for text in texts],
         "long": [min(len(text), 160) / 80 for text in texts],
     }
+
+
+def chances_of_stating(split: Sequence[Sequence[str]], instruments: Instruments) -> dict[str, float]:
+    """For each sentence of each response, the chance that it states something."""
+    texts = [text for each in split for text in each]
+    chances = instruments.probability("claims", claim_signals(texts, instruments)).tolist()
+    # The embedder takes "Thanks for your question" for a sentence about questions.
+    return {
+        text: 0 if _THANKS.fullmatch(text) else chance for text, chance in zip(texts, chances, strict=True)
+    }
+
+
+def say_nothing(responses: Sequence[str], instruments: Instruments) -> list[bool]:
+    """Whether each response is only a placeholder or courtesies. A question in return is neither."""
+    split = [statements(response) for response in responses]
+    states = chances_of_stating(split, instruments)
+    return [
+        bool(_PLACEHOLDER.fullmatch(" ".join(words(" ".join(each)))))
+        or all(states[text] < _MERE_COURTESY and not text.endswith("?") for text in each)
+        for each in split
+    ]
