@@ -1,6 +1,6 @@
 """Finding the few sentences of a long text that bear on a claim. The whole text is searched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,24 +24,20 @@ def excerpts(
     return found
 
 
-def closeness(texts: Sequence[str], sources: Sequence[str], embedder: str) -> list[dict[str, float]]:
+def closeness(texts: Sequence[str], sources: Sequence[str], embedder: str) -> Iterator[dict[str, float]]:
     """For each text, how close each sentence of its source is to it, in meaning and in wording."""
-    return [
-        {piece: cosine / 2 + recall(text, piece) for piece, cosine in cosines.items()}
-        for text, cosines in zip(texts, _search(texts, sources, embedder), strict=True)
-    ]
+    for text, cosines in zip(texts, _search(texts, sources, embedder), strict=True):
+        yield {piece: cosine / 2 + recall(text, piece) for piece, cosine in cosines.items()}
 
 
-def _search(texts: Sequence[str], sources: Sequence[str], embedder: str) -> list[dict[str, float]]:
-    """For each text, its cosine with each sentence of its source."""
-    pieces = {source: list(dict.fromkeys(sentences(source))) or [source] for source in set(sources)}
+def _search(texts: Sequence[str], sources: Sequence[str], embedder: str) -> Iterator[dict[str, float]]:
+    """For each text, its cosine with each sentence of its source. One at a time, as a source may be long."""
+    pieces = {source: list(dict.fromkeys(sentences(source))) or [source] for source in dict.fromkeys(sources)}
     every = [*texts, *(piece for each in pieces.values() for piece in each)]
     vectors = dict(zip(every, embed(every, embedder), strict=True))
     matrices = {source: np.array([vectors[piece] for piece in each]) for source, each in pieces.items()}
-    return [
-        dict(zip(pieces[source], (matrices[source] @ vectors[text]).tolist(), strict=True))
-        for text, source in zip(texts, sources, strict=True)
-    ]
+    for text, source in zip(texts, sources, strict=True):
+        yield dict(zip(pieces[source], (matrices[source] @ vectors[text]).tolist(), strict=True))
 
 
 def _choose(claim: str, pieces: list[str], cosines: list[float], size: int) -> str:
