@@ -40,9 +40,13 @@ def rank(results: Results, method: str, *, by: str, labels: Any = None) -> Any:
     if "question" not in results.run.columns:
         raise SetupError("Ranking pairs the systems' answers by the column 'question'. Add it.")
     table = only(results, method).summary(systems.name, labels=labels).drop("method")
-    beats = _beats_in_pairs(*_by_question(results, method, systems, table.to_series()), by)
-    if labels is not None:
-        beats = _beats_when_corrected(table)
+    shares, clusters = _by_question(results, method, systems, table.to_series())
+    if not (np.isfinite(shares).sum(axis=1) > 1).any():
+        raise SetupError(
+            f"No two values of {by!r} have a scored question in common, so they cannot be ranked. "
+            f"For groups of different questions, use results.summary(by={by!r})."
+        )
+    beats = _beats_in_pairs(shares, clusters) if labels is None else _beats_when_corrected(table)
     place = pl.col("pass_rate").rank("min", descending=True).cast(pl.Int64)
     # A system that answered other questions can have a place that the shared ones do not bear out.
     ranks = table.select(
@@ -55,23 +59,18 @@ def rank(results: Results, method: str, *, by: str, labels: Any = None) -> Any:
     return from_polars(ranked.sort("rank", nulls_last=True, maintain_order=True), results.kind)
 
 
-def _beats_in_pairs(shares: NDArray[np.float64], clusters: NDArray[np.int64], by: str) -> NDArray[np.bool_]:
+def _beats_in_pairs(shares: NDArray[np.float64], clusters: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Whether each system, in the rows, is surely better than each other one, in the columns."""
     count = shares.shape[1]
     beats = np.zeros((count, count), dtype=bool)
-    pairs, is_paired = list(combinations(range(count), 2)), False
+    pairs = list(combinations(range(count), 2))
     for first, second in pairs:
         gains = shares[:, first] - shares[:, second]
         if (shared := ~np.isnan(gains)).any():
             cluster = np.unique(clusters[shared], return_inverse=True)[1]
             sums, sizes = (np.bincount(cluster, weights).astype(float) for weights in (gains[shared], None))
             low, high = paired_interval(sums, sizes, among=len(pairs))
-            beats[first, second], beats[second, first], is_paired = low > 0, high < 0, True
-    if not is_paired:
-        raise SetupError(
-            f"No two values of {by!r} have a scored question in common, so they cannot be ranked. "
-            f"For groups of different questions, use results.summary(by={by!r})."
-        )
+            beats[first, second], beats[second, first] = low > 0, high < 0
     return beats
 
 
